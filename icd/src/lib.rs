@@ -1,0 +1,1 @@
+//! A small OpenCL driver for testing clsan.

@@ -1,0 +1,45 @@
+//! Builds the layer as a shared library, so that the command can embed it and `cargo install` is enough.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+const NESTED: &str = "CLSAN_BUILDING_LAYER";
+
+fn main() {
+    println!("cargo::rerun-if-env-changed={NESTED}");
+    if env::var_os(NESTED).is_some() {
+        return;
+    }
+    for input in ["src", "docs/rules.md", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let linting = env::var("RUSTC_WORKSPACE_WRAPPER").is_ok_and(|wrapper| wrapper.contains("clippy"));
+    let layer = if linting { placeholder(out) } else { build_layer(out) };
+    println!("cargo::rustc-env=CLSAN_LAYER={}", layer.display());
+}
+
+/// Clippy links nothing, and its builds are kept apart from real ones.
+fn placeholder(out: PathBuf) -> PathBuf {
+    let path = out.join("no-layer");
+    std::fs::write(&path, []).expect("OUT_DIR is writable");
+    path
+}
+
+fn build_layer(out: PathBuf) -> PathBuf {
+    let profile = if env::var("PROFILE").as_deref() == Ok("release") { "layer" } else { "layer-dev" };
+    let target = env::var("TARGET").expect("cargo sets TARGET");
+    let status = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
+        .args(["rustc", "--lib", "--crate-type", "cdylib", "--no-default-features"])
+        .args(["--profile", profile, "--target", &target, "--target-dir"])
+        .arg(&out)
+        // Loaders may unload a layer, but its exit hook and the driver's callbacks still point into it.
+        .args(["--", "-C", "link-arg=-Wl,-z,nodelete"])
+        .env(NESTED, "1")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()
+        .expect("cargo can be started");
+    assert!(status.success(), "the layer did not build");
+    out.join(target).join(profile).join("libclsan.so")
+}

@@ -1,0 +1,5 @@
+//! The `clsan` command.
+
+pub fn main() -> std::process::ExitCode {
+    std::process::ExitCode::FAILURE
+}

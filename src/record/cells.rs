@@ -1,0 +1,109 @@
+//! The layout of a `.live` file: 64-byte cells of eight native-endian words. The first word says what the
+//! cell is, and is 0 in a free one. Each cell has one writer at a time, so plain stores keep it current.
+
+use super::{Fact, Tally};
+use crate::rules::{Kind, Name, SiteId};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub const CELL_BYTES: usize = 64;
+
+const ALIVE: u64 = 1;
+const REPEATS: u64 = 2;
+const SKIPPED: u64 = 3;
+const IN_CALL: u64 = 4;
+const UNSET_USER_EVENT: u64 = 5;
+
+#[derive(Debug, Default)]
+#[repr(C, align(64))]
+pub struct Cell([AtomicU64; 8]);
+
+/// An entry point's name, cut to the 48 bytes that a cell has room for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CallName([u64; 6]);
+
+impl CallName {
+    pub const fn new(name: &str) -> CallName {
+        let (mut words, mut at) = ([0; 6], 0);
+        while at < name.len() && at < 48 {
+            words[at / 8] |= (name.as_bytes()[at] as u64) << (at % 8 * 8);
+            at += 1;
+        }
+        CallName(words)
+    }
+}
+
+impl std::fmt::Display for CallName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let bytes: Vec<u8> = self.0.iter().flat_map(|word| word.to_le_bytes()).take_while(|&b| b != 0).collect();
+        f.write_str(&String::from_utf8_lossy(&bytes))
+    }
+}
+
+impl Serialize for CallName {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for CallName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(|name| CallName::new(&name))
+    }
+}
+
+impl Cell {
+    #[inline(always)]
+    pub fn set(&self, fact: Fact) {
+        let about = |site: SiteId, kind: Kind| u64::from(site.0) | (kind as u64) << 32;
+        match fact {
+            Fact::Alive(tally) => self.store([ALIVE, about(tally.site, tally.kind), tally.count, tally.bytes]),
+            Fact::Repeats { finding, count } => self.store([REPEATS, finding.into(), count]),
+            Fact::Skipped { count } => self.store([SKIPPED, count]),
+            Fact::InCall { thread, call: CallName([a, b, c, d, e, f]), site } => {
+                self.store([IN_CALL, u64::from(site.0) | u64::from(thread) << 32, a, b, c, d, e, f]);
+            }
+            Fact::UnsetUserEvent { event, site, waiters } => {
+                self.store([UNSET_USER_EVENT, about(site, event.kind), event.serial, waiters]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn clear(&self) {
+        self.store([0]);
+    }
+
+    pub fn get(&self) -> Option<Fact> {
+        decode(std::array::from_fn(|at| self.0[at].load(Relaxed)))
+    }
+
+    #[inline(always)]
+    fn store<const N: usize>(&self, words: [u64; N]) {
+        // The tag goes last, so that a kill in between leaves no half-written new cell.
+        for at in (0..N).rev() {
+            self.0[at].store(words[at], Relaxed);
+        }
+    }
+}
+
+/// The facts in the bytes of a `.live` file, which may be cut short.
+pub fn facts(file: &[u8]) -> impl Iterator<Item = Fact> + '_ {
+    file.as_chunks::<CELL_BYTES>().0.iter().filter_map(|cell| {
+        let (words, _) = cell.as_chunks::<8>();
+        decode(std::array::from_fn(|at| u64::from_ne_bytes(words[at])))
+    })
+}
+
+fn decode([tag, about, a, b, c, d, e, f]: [u64; 8]) -> Option<Fact> {
+    let (site, high) = (SiteId(about as u32), (about >> 32) as u32);
+    let kind = Kind::ALL.get(high as usize).copied();
+    Some(match tag {
+        ALIVE => Fact::Alive(Tally { site, kind: kind?, count: a, bytes: b }),
+        REPEATS => Fact::Repeats { finding: about as u32, count: a },
+        SKIPPED => Fact::Skipped { count: about },
+        IN_CALL => Fact::InCall { thread: high, call: CallName([a, b, c, d, e, f]), site },
+        UNSET_USER_EVENT => Fact::UnsetUserEvent { event: Name { kind: kind?, serial: a }, site, waiters: b },
+        _ => return None,
+    })
+}

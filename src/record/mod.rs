@@ -1,0 +1,110 @@
+//! What one process leaves behind for the report: `STEM.clsan`, which is append-only with one JSON [`Entry`]
+//! on each line, and `STEM.live`, a shared mapping of [`cells`] that stays current through a crash.
+//! A process that reaches its exit hook appends the cells' facts to the first file and removes the second.
+
+pub mod cells;
+
+use crate::rules::{Finding, Kind, Leak, Name, Picture, SiteId};
+use serde::{Deserialize, Serialize};
+
+pub const FORMAT: &str = "clsan-record";
+pub const VERSION: u32 = 1;
+pub const EXTENSION: &str = "clsan";
+pub const LIVE_EXTENSION: &str = "live";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Entry {
+    /// Always the first line.
+    Header(Header),
+    /// Precedes the first site that has a frame in it.
+    Module(Module),
+    /// Precedes the first entry or cell that names it.
+    Site(Site),
+    /// The first occurrence. `id` is unique in the process; [`Fact::Repeats`] counts the rest.
+    Finding {
+        id: u32,
+        millis: u64,
+        finding: Finding,
+    },
+    Leak(Leak),
+    /// What was alive at exit.
+    Picture(Picture),
+    /// The tallies that changed since the previous sample, each with its new value.
+    Sample {
+        millis: u64,
+        tallies: Vec<Tally>,
+    },
+    Fact(Fact),
+    /// Why checking was not whole.
+    Incomplete(String),
+    /// Leaks were judged, and all of them precede this line.
+    End,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub format: String,
+    pub version: u32,
+    pub pid: u32,
+    pub command: Vec<String>,
+    /// Since the Unix epoch. Every other `millis` in the record counts from here.
+    pub started_millis: u64,
+    /// `driver-*` findings are errors.
+    pub audit_driver: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Module {
+    pub id: u32,
+    pub path: String,
+    /// In hexadecimal. It keeps a rebuilt file from giving wrong lines.
+    pub build_id: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub id: SiteId,
+    pub call: String,
+    /// Innermost first, without the frames of layers and loaders: a module's id, and the return address as
+    /// a virtual address of that ELF file.
+    pub frames: Vec<(u32, u64)>,
+    /// Python frames, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub script: Vec<ScriptFrame>,
+    /// The test that the environment named at the time of the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ScriptFrame {
+    pub function: String,
+    pub file: String,
+    pub line: u32,
+}
+
+/// The objects from one site that the application owns.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub site: SiteId,
+    pub kind: Kind,
+    pub count: u64,
+    pub bytes: u64,
+}
+
+/// Something that changes too often to append, and that a report needs after a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fact {
+    /// There is one for each context, so add up those of one site.
+    Alive(Tally),
+    /// A finding's occurrences, the first included.
+    Repeats { finding: u32, count: u64 },
+    /// Calls that were not forwarded.
+    Skipped { count: u64 },
+    /// A thread is inside a call. `site` is `NONE` for calls that take no stack, such as queries.
+    InCall { thread: u32, call: cells::CallName, site: SiteId },
+    /// A user event without a status, created at `site`, and how many commands and threads wait on it.
+    UnsetUserEvent { event: Name, site: SiteId, waiters: u64 },
+}

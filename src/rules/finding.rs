@@ -1,0 +1,118 @@
+//! What a check finds. Call stacks are ids here; the report turns them into lines.
+
+use super::{Kind, Name, Rule};
+use serde::{Deserialize, Serialize};
+
+/// An OpenCL call together with the stack that made it. Ids are dense, start at 1 and hold for one process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SiteId(pub u32);
+
+impl SiteId {
+    pub const NONE: SiteId = SiteId(0);
+}
+
+/// Any finding but a leak.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub rule: Rule,
+    pub kind: Kind,
+    pub message: String,
+    /// The blamed call, with the words that introduce it.
+    pub blamed: Step,
+    /// What else happened to the objects involved, in reading order.
+    pub story: Vec<Step>,
+    /// Objects or commands that the finding is about; 1 where occurrences are counted instead.
+    pub count: u64,
+    pub bytes: u64,
+    /// The specification allows a way to do this that clsan cannot see, so an error is only a warning.
+    pub uncertain: bool,
+    /// Calls by the thread that made the context. They name the test when the blamed call is on a worker thread.
+    pub witnesses: Vec<SiteId>,
+    pub surroundings: Picture,
+}
+
+/// One line of a story: `text` then " by clFoo" and its stack, or `text` alone if there is no site.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub text: String,
+    pub site: SiteId,
+}
+
+/// The objects from one site, and one test's context, that the application still owned at exit.
+/// It has no prose, because the report adds up the leaks that come from one source line.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leak {
+    pub kind: Kind,
+    pub site: SiteId,
+    pub count: u64,
+    pub bytes: u64,
+    /// The first few of them.
+    pub names: Vec<Name>,
+    pub retains: Vec<Calls>,
+    pub releases: Vec<Calls>,
+    /// Objects that the application did release, and that these keep from deletion.
+    pub keeps_alive: Vec<Kept>,
+    pub witnesses: Vec<SiteId>,
+    pub surroundings: Picture,
+}
+
+/// How often a site was called. `SiteId::NONE` stands for the sites that a full history had no room for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calls {
+    pub site: SiteId,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    pub first: Name,
+    pub count: u64,
+    pub bytes: u64,
+}
+
+/// Part of the object graph, with the objects of one kind, state and creation site folded into a node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Picture {
+    pub nodes: Vec<Node>,
+    pub edges: Vec<Edge>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub first: Name,
+    /// A kernel's function name.
+    pub label: Option<String>,
+    pub state: State,
+    pub site: SiteId,
+    pub count: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// The application has a reference.
+    Owned,
+    /// It has none, but a child or pending work keeps the object.
+    Held,
+    Deleted,
+}
+
+/// `from` and `to` index `Picture::nodes`, in the order context → program → kernel → buffer → event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Edge {
+    pub from: usize,
+    pub to: usize,
+    pub relation: Relation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Relation {
+    /// `to` keeps `from` alive.
+    Child,
+    /// `to` is bound to the kernel `from`. Neither keeps the other.
+    Argument,
+    /// `to` is the event of a command that used `from`.
+    Command,
+}
