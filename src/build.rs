@@ -1,7 +1,8 @@
 //! Builds the layer as a shared library, so that the command can embed it and `cargo install` is enough.
 
 use std::env;
-use std::path::PathBuf;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const NESTED: &str = "CLSAN_BUILDING_LAYER";
@@ -17,7 +18,15 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let linting = env::var("RUSTC_WORKSPACE_WRAPPER").is_ok_and(|wrapper| wrapper.contains("clippy"));
     let layer = if linting { placeholder(out) } else { build_layer(out) };
-    println!("cargo::rustc-env=CLSAN_LAYER={}", layer.display());
+    embed("CLSAN_LAYER", &layer);
+}
+
+/// The hash names the library's folder in the user's cache.
+fn embed(variable: &str, library: &Path) {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&std::fs::read(library).expect("the library was built"));
+    println!("cargo::rustc-env={variable}={}", library.display());
+    println!("cargo::rustc-env={variable}_HASH={:016x}", hasher.finish());
 }
 
 /// Clippy links nothing, and its builds are kept apart from real ones.

@@ -1,5 +1,50 @@
 //! The `clsan` command.
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+mod cache;
+mod explain;
+mod flags;
+mod launch;
+mod records;
+mod report;
+mod run;
+mod status;
+mod terminal;
+
+use clap::Parser;
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+/// A sanitizer for OpenCL object lifetimes: leaks and release-order bugs, named by source line
+#[derive(Parser)]
+#[command(name = "clsan", version)]
+enum Command {
+    /// Run a program and report its lifetime bugs
+    Run(run::Arguments),
+    /// Report on the records that earlier runs left in a folder
+    Report(report::Arguments),
+    /// Explain a rule, or list the rules
+    Explain(explain::Arguments),
+    /// Test whether a driver keeps its lifetime obligations
+    DriverCheck(crate::probes::Arguments),
+    /// Print the path of the layer, for OPENCL_LAYERS
+    LayerPath,
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(arguments) => run::run(arguments),
+        Command::Report(arguments) => report::run(arguments),
+        Command::Explain(arguments) => explain::run(arguments),
+        Command::DriverCheck(arguments) => return crate::probes::run(arguments),
+        Command::LayerPath => print_layer_path(),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|problem| {
+        terminal::say(problem);
+        status::UNUSABLE
+    }))
+}
+
+fn print_layer_path() -> Result<u8, String> {
+    terminal::print([cache::LAYER.unpack()?.as_os_str().as_bytes(), b"\n"].concat())?;
+    Ok(0)
 }

@@ -1,0 +1,161 @@
+//! The table of options as flags, and the way back from options to `CLSAN_OPTIONS`.
+
+use super::terminal::{cannot, say, shown};
+use crate::options::{Colour, DECLARATIONS, Declaration, LogFormat, OnError, Options, Severities, Size};
+use crate::rules::Rule;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use std::path::PathBuf;
+
+pub const VARIABLE: &str = "CLSAN_OPTIONS";
+
+/// The options that still matter once the records are written.
+const OF_THE_REPORT: [&str; 8] =
+    ["exitcode", "quiet", "colour", "suppressions", "severity", "allow_one_off_leaks", "wrappers", "test_frame"];
+
+/// The options that were given as flags.
+pub struct Flags<const REPORT_ONLY: bool>(Vec<(&'static str, String)>);
+pub type RunFlags = Flags<false>;
+pub type ReportFlags = Flags<true>;
+
+impl<const REPORT_ONLY: bool> Flags<REPORT_ONLY> {
+    fn declarations() -> impl Iterator<Item = &'static Declaration> {
+        DECLARATIONS.iter().filter(|option| !REPORT_ONLY || OF_THE_REPORT.contains(&option.name))
+    }
+
+    /// The flags over `CLSAN_OPTIONS`, whose bad entries are reported and left out.
+    pub fn over_environment(&self) -> Result<Options, String> {
+        let (mut options, problems) = Options::parse(&std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy());
+        for problem in problems {
+            say(format_args!("{VARIABLE}: {problem}"));
+        }
+        self.0.iter().try_for_each(|(name, value)| options.set(name, value))?;
+        Ok(options)
+    }
+}
+
+fn flag(option: &'static Declaration) -> Arg {
+    let flag = Arg::new(option.name)
+        .long(option.name.replace('_', "-"))
+        .aliases((option.name == "colour").then_some("color"))
+        .value_name(option.shape)
+        .action(ArgAction::Append)
+        .help_heading("Options that CLSAN_OPTIONS can set too");
+    match (option.shape, option.default) {
+        ("0|1", _) => flag.help(option.help).num_args(0..=1).require_equals(true).default_missing_value("1"),
+        (_, "") => flag.help(option.help),
+        (_, default) => flag.help(format!("{} [default: {default}]", option.help)),
+    }
+}
+
+impl<const REPORT_ONLY: bool> Args for Flags<REPORT_ONLY> {
+    fn augment_args(command: Command) -> Command {
+        command.args(Self::declarations().map(flag))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<const REPORT_ONLY: bool> FromArgMatches for Flags<REPORT_ONLY> {
+    /// A repeated flag adds to a list, and replaces any other value.
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |option: &'static Declaration| {
+            let mut values: Vec<String> = matches.get_many(option.name)?.cloned().collect();
+            Some((option.name, if option.shape.ends_with(",...") { values.join(",") } else { values.pop()? }))
+        };
+        Ok(Flags(Self::declarations().filter_map(given).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+/// A value as its option's parser reads it.
+trait Spell {
+    fn spell(&self) -> Result<String, String>;
+}
+
+macro_rules! spell_as {
+    ($($($type:ty),+ => |$value:ident| $text:expr;)*) => {$($(
+        impl Spell for $type {
+            fn spell(&self) -> Result<String, String> {
+                let $value = self;
+                Ok($text)
+            }
+        }
+    )+)*};
+}
+
+spell_as! {
+    u8, u16, u32, u64, bool, String => |value| value.to_string();
+    OnError, Colour, LogFormat => |choice| format!("{choice:?}").to_lowercase();
+    Size => |size| size.0.to_string();
+    Vec<String> => |list| list.join(",");
+    Severities => |changed| {
+        let spelled = |&rule: &Rule| Some(format!("{}={}", rule.id(), changed.of(rule)?.id()));
+        Rule::ALL.iter().filter_map(spelled).collect::<Vec<_>>().join(",")
+    };
+}
+
+/// Absolute, as the program may change its working folder.
+impl Spell for PathBuf {
+    fn spell(&self) -> Result<String, String> {
+        let path = std::path::absolute(self).map_err(cannot("resolve", self))?.into_os_string();
+        path.into_string().map_err(|path| format!("{VARIABLE} cannot name {}, which is not UTF-8", shown(path)))
+    }
+}
+
+impl<T: Spell> Spell for Option<T> {
+    fn spell(&self) -> Result<String, String> {
+        self.as_ref().map_or(Ok(String::new()), T::spell)
+    }
+}
+
+/// The value of `CLSAN_OPTIONS` that gives `options`.
+pub fn spell(options: &Options) -> Result<String, String> {
+    let (defaults, mut entries) = (Options::default(), Vec::new());
+    macro_rules! each {
+        ($($name:ident)*) => {
+            // The pattern has no `..`, so a new option cannot be forgotten.
+            let Options { $($name),* } = options;
+            $(if *$name != defaults.$name {
+                entries.push(Options::spell(stringify!($name), &$name.spell()?));
+            })*
+        };
+    }
+    each! {
+        on_error exitcode record quiet colour suppressions severity allow_one_off_leaks wrappers test_frame test_env
+        stack_depth quarantine_objects quarantine_bytes growth_objects growth_bytes backlog_commands backlog_bytes
+        audit_driver trace trace_limit profile_queues log_file log_format
+    }
+    Ok(entries.join(":"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_option_reaches_the_layer() {
+        for option in DECLARATIONS {
+            let value = match option.shape {
+                "FILE" | "FOLDER" => "/a \"b\":c",
+                "RULE=LEVEL,..." => "leak=note,growth=off",
+                "PATTERN,..." => "gpu::*,a b",
+                choices if choices.contains('|') => choices.rsplit('|').next().unwrap(),
+                _ => "7",
+            };
+            let mut options = Options::default();
+            options.set(option.name, value).unwrap();
+            assert_ne!(options, Options::default(), "{}", option.name);
+            assert_eq!(Options::parse(&spell(&options).unwrap()), (options, vec![]));
+        }
+    }
+
+    #[test]
+    fn the_options_of_the_report_exist() {
+        assert_eq!(ReportFlags::declarations().count(), OF_THE_REPORT.len());
+    }
+}

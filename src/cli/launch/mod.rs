@@ -1,0 +1,160 @@
+//! Runs a program so that it, and whoever started clsan, can hardly tell that clsan is between them.
+
+mod inherited;
+mod signals;
+mod tree;
+mod witness;
+
+pub use signals::Signals;
+pub use tree::Process;
+
+use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, c_int, pid_t};
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+use tree::Tree;
+use witness::Witness;
+
+/// How often the caller gets to look at the records. Signals and the program's end do not wait for it.
+const TICK: Duration = Duration::from_millis(100);
+/// How long children get to finish after the program. A daemon never would.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long killed processes get to go. One that is stuck in a device's kernel driver may never.
+const DYING: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Exited(u8),
+    Signalled(u8),
+    TimedOut,
+}
+
+pub struct Outcome {
+    pub end: End,
+    /// Descendants that are still running.
+    pub survivors: Vec<Process>,
+}
+
+/// It stays in clsan's process group, so the terminal and the shell treat the two as one job.
+pub struct Program {
+    pid: pid_t,
+    tree: Tree,
+    witness: Option<Witness>,
+    stopped: bool,
+    /// A signal that asked the job to stop. Clsan follows once the program has.
+    stop_request: Option<c_int>,
+}
+
+impl Program {
+    pub fn start(command: &mut Command, signals: Signals) -> io::Result<Program> {
+        let tree = Tree::adopt_orphans();
+        let witness = Witness::start();
+        let parent = std::process::id();
+        // SAFETY: the closure makes only async-signal-safe calls.
+        unsafe {
+            command.pre_exec(move || {
+                // SIGKILL cannot be forwarded.
+                libc::prctl(libc::PR_SET_PDEATHSIG, SIGKILL as libc::c_ulong);
+                if std::os::unix::process::parent_id() != parent {
+                    libc::raise(SIGKILL);
+                }
+                inherited::restore();
+                signals.restore();
+                Ok(())
+            });
+        }
+        let pid = command.spawn()?.id() as pid_t;
+        Ok(Program { pid, tree, witness, stopped: false, stop_request: None })
+    }
+
+    /// Calls `tick` now and then until the program and its children have ended.
+    pub fn wait(mut self, timeout: Option<Duration>, mut tick: impl FnMut()) -> Outcome {
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let end = self.wait_for_program(deadline, &mut tick);
+        self.witness = None;
+        if end != End::TimedOut {
+            let grace = Instant::now() + GRACE;
+            self.wait_for_descendants(deadline.map_or(grace, |deadline| deadline.min(grace)), &mut tick);
+        }
+        if deadline.is_some_and(|deadline| Instant::now() >= deadline) && self.tree.kill() {
+            self.wait_for_descendants(Instant::now() + DYING, &mut || ());
+            return Outcome { end: End::TimedOut, survivors: self.tree.members() };
+        }
+        Outcome { end, survivors: self.tree.members() }
+    }
+
+    fn wait_for_program(&mut self, deadline: Option<Instant>, tick: &mut dyn FnMut()) -> End {
+        let mut next_tick = Instant::now() + TICK;
+        loop {
+            if let Some(end) = self.reap() {
+                return end;
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                self.witness = None;
+                self.tree.kill();
+                // Without /proc the tree is invisible.
+                signals::send(self.pid, SIGKILL);
+                return End::TimedOut;
+            }
+            if let Some(signal) = self.stop_request.take_if(|_| self.stopped) {
+                signals::stop_self(signal);
+            }
+            match signals::next(deadline.map_or(next_tick, |deadline| deadline.min(next_tick))) {
+                None | Some(SIGCHLD) => {}
+                Some(signal) => self.forward(signal),
+            }
+            if Instant::now() >= next_tick {
+                tick();
+                next_tick = Instant::now() + TICK;
+            }
+        }
+    }
+
+    fn wait_for_descendants(&mut self, until: Instant, tick: &mut dyn FnMut()) {
+        loop {
+            self.reap();
+            if self.tree.members().is_empty() || Instant::now() >= until {
+                return;
+            }
+            match signals::next(until.min(Instant::now() + TICK)) {
+                Some(SIGINT | SIGTERM | SIGHUP | SIGQUIT) => return,
+                Some(_) => {}
+                None => tick(),
+            }
+        }
+    }
+
+    fn forward(&mut self, signal: c_int) {
+        let sent_to_group = self.witness.as_mut().is_some_and(|witness| witness.saw(signal));
+        // SAFETY: neither call has preconditions.
+        let in_group = unsafe { libc::getpgid(self.pid) == libc::getpgrp() };
+        if !(sent_to_group && in_group) {
+            signals::send(self.pid, signal);
+        }
+        match signal {
+            SIGTSTP | SIGTTIN | SIGTTOU => self.stop_request = Some(signal),
+            SIGCONT => self.stop_request = None,
+            _ => {}
+        }
+    }
+
+    /// Collects every child that has ended, adopted ones too, and tells whether the program was among them.
+    fn reap(&mut self) -> Option<End> {
+        let mut end = None;
+        loop {
+            let mut raw = 0;
+            // SAFETY: `raw` is valid for the call.
+            let pid = unsafe { libc::waitpid(-1, &mut raw, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED) };
+            if pid <= 0 {
+                return end;
+            }
+            if pid == self.pid {
+                let status = ExitStatus::from_raw(raw);
+                self.stopped = status.stopped_signal().is_some();
+                let signalled = status.signal().map(|signal| End::Signalled(signal as u8));
+                end = status.code().map(|code| End::Exited(code as u8)).or(signalled);
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The folder into which the processes of one run write their records.
+
+use super::terminal::{cannot, say, shown};
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use tempfile::TempDir;
+
+/// Always a new folder, so that older records and those of runs beside this one stay out of its report.
+pub struct Records {
+    folder: TempDir,
+    /// The user's folder, which holds `folder` and gets the records when this is dropped.
+    keep_in: Option<PathBuf>,
+}
+
+impl Records {
+    pub fn create(keep_in: Option<&Path>) -> Result<Records, String> {
+        if let Some(parent) = keep_in {
+            match fs::create_dir_all(parent).and_then(|()| new_folder(parent)) {
+                Ok(mut folder) => {
+                    folder.disable_cleanup(true);
+                    return Ok(Records { folder, keep_in: Some(parent.to_owned()) });
+                }
+                Err(error) => say(format_args!("{}; they will not be kept", cannot("write records to", parent)(error))),
+            }
+        }
+        Ok(Records { folder: scratch_folder()?, keep_in: None })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let is_record = |name: &OsString| Path::new(name).extension().is_some_and(|it| it == crate::record::EXTENSION);
+        !self.names().unwrap_or_default().iter().any(is_record)
+    }
+
+    fn names(&self) -> io::Result<Vec<OsString>> {
+        fs::read_dir(self.path())?.map(|entry| Ok(entry?.file_name())).collect()
+    }
+
+    fn move_into(&self, parent: &Path) -> io::Result<()> {
+        // Process ids repeat, in containers on every run. One prefix for all keeps a record's two files paired.
+        let mut prefix = self.path().file_name().unwrap_or_default().to_owned();
+        prefix.push("-");
+        for name in self.names()? {
+            fs::rename(self.path().join(&name), parent.join(OsString::from_iter([&*prefix, &*name])))?;
+        }
+        fs::remove_dir(self.path())
+    }
+}
+
+impl Drop for Records {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.keep_in.as_ref().map(|parent| self.move_into(parent)) {
+            say(format_args!("records are left in {}: {error}", shown(self.path())));
+        }
+    }
+}
+
+fn new_folder(parent: &Path) -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("clsan-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+}
+
+/// A private folder that goes when it is dropped.
+pub fn scratch_folder() -> Result<TempDir, String> {
+    let usual = std::env::temp_dir();
+    new_folder(&usual).or_else(|error| {
+        let other = ["/tmp", "/var/tmp", "/dev/shm"].iter().find_map(|parent| new_folder(Path::new(parent)).ok());
+        other.ok_or_else(|| cannot("create a temporary folder in", &usual)(error))
+    })
+}

@@ -1,0 +1,29 @@
+//! The command's own words.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+/// One write, so that the program's output cannot split the line. A closed stderr must not cost the report.
+pub fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("clsan: {message}\n").as_bytes());
+}
+
+/// Writes to stdout. A reader that has seen enough, such as `head`, is no failure.
+pub fn print(text: impl AsRef<[u8]>) -> Result<(), String> {
+    match io::stdout().write_all(text.as_ref()).and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("cannot write to stdout: {error}")),
+        _ => Ok(()),
+    }
+}
+
+/// A path or name with its control characters escaped.
+pub fn shown(text: impl AsRef<OsStr>) -> String {
+    let escaped = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    text.as_ref().to_string_lossy().chars().map(escaped).collect()
+}
+
+/// For `map_err`: "cannot VERB PATH: why".
+pub fn cannot(verb: &str, path: impl AsRef<OsStr>) -> impl Fn(io::Error) -> String {
+    move |error| format!("cannot {verb} {}: {error}", shown(&path))
+}
