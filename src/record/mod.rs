@@ -3,6 +3,8 @@
 //! A process that reaches its exit hook appends the cells' facts to the first file and removes the second.
 
 pub mod cells;
+#[cfg(feature = "cli")]
+pub mod read;
 
 use crate::rules::{Finding, Kind, Leak, Name, Picture, SiteId};
 use serde::{Deserialize, Serialize};

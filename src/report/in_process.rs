@@ -1,10 +1,20 @@
 //! The report of one process, printed from inside it, for runs without the command.
 
+use super::collect::Collector;
+use super::process::Process;
+use super::summary::Console;
+use super::suppress::Suppressions;
+use super::text::Style;
 use crate::options::Options;
 use crate::record::Entry;
+use crate::rules::Severity;
 
 /// It must cost nothing until the first finding, and keep no thread-local state: it also runs at exit.
-pub struct Printer {}
+pub struct Printer {
+    collector: Collector,
+    process: Process,
+    console: Console,
+}
 
 /// What an entry came to.
 #[derive(Default)]
@@ -17,13 +27,29 @@ pub struct Printed {
 
 impl Printer {
     /// Also returns messages about the options, such as a bad line in the suppression file.
-    pub fn new(_options: &Options, _stderr_is_terminal: bool) -> (Printer, Vec<String>) {
-        (Printer {}, Vec::new())
+    pub fn new(options: &Options, stderr_is_terminal: bool) -> (Printer, Vec<String>) {
+        let (suppressions, problems) = Suppressions::load(options.suppressions.as_deref());
+        let console = Console::new(Style::new(options.colour, stderr_is_terminal));
+        (Printer { collector: Collector::new(options, suppressions), process: Process::new(0), console }, problems)
     }
 
     /// Takes the entries of this process's record in order, without samples and the picture. `Entry::End`
     /// gives the leaks and the summary, or nothing after a clean run.
-    pub fn take(&mut self, _entry: &Entry) -> Printed {
-        Printed::default()
+    pub fn take(&mut self, entry: &Entry) -> Printed {
+        match self.collector.take(&mut self.process, entry) {
+            Some(item) => Printed { text: self.console.once(item), is_error: item.severity == Severity::Error },
+            None if matches!(entry, Entry::End) => self.end(),
+            None => Printed::default(),
+        }
+    }
+
+    fn end(&mut self) -> Printed {
+        self.collector.count_facts(&self.process);
+        let mut report = self.collector.finish();
+        let mut text = self.console.remainder(&mut report) + &self.console.incomplete(&report);
+        if report.items.iter().any(|item| item.is_serious()) || !report.incomplete.is_empty() {
+            text += &self.console.summary(&report);
+        }
+        Printed { text, is_error: report.count(Severity::Error) > 0 }
     }
 }

@@ -1,5 +1,23 @@
-//! From records to what the user reads.
+//! From records to what the user reads. `collect` merges entries into the `model`; the forms only render it.
 
+#[cfg(feature = "cli")]
+mod baseline;
+mod collect;
+#[cfg(feature = "cli")]
+mod forms;
+mod graph;
 pub mod in_process;
+mod input;
+mod leaks;
+mod model;
+mod pattern;
+mod process;
 #[cfg(feature = "cli")]
 pub mod session;
+mod stacks;
+mod summary;
+mod suppress;
+mod test_names;
+mod text;
+mod words;
+mod wrappers;

@@ -1,0 +1,208 @@
+//! Reads a record, while it grows too. Whatever is wrong with the file, the entries that it holds come out.
+
+use super::{Entry, FORMAT, Fact, LIVE_EXTENSION, VERSION, cells};
+use crate::rules::Bytes;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+const MAX_RECORD_BYTES: u64 = 1 << 30;
+const MAX_LINE_BYTES: u64 = 64 << 20;
+const MAX_LIVE_BYTES: u64 = 256 << 20;
+
+/// It holds no open file, as a run may have thousands of records.
+pub struct Reader {
+    path: PathBuf,
+    offset: u64,
+    lines: u64,
+    has_header: bool,
+    /// Why the rest of the file is not read.
+    refusal: Option<String>,
+    first_damage: Option<String>,
+    damaged_lines: u64,
+}
+
+impl Reader {
+    pub fn new(path: PathBuf) -> Reader {
+        Reader { path, offset: 0, lines: 0, has_header: false, refusal: None, first_damage: None, damaged_lines: 0 }
+    }
+
+    /// Passes on the entries that the file has gained. Only the `last` read takes a line that has no end yet.
+    pub fn read(&mut self, last: bool, take: impl FnMut(Entry)) {
+        if self.refusal.is_none() {
+            self.refusal = self.read_file(last, take).err();
+        }
+    }
+
+    /// What was wrong with the file. Ask after the last read.
+    pub fn problems(&self) -> Vec<String> {
+        let others = match self.damaged_lines {
+            0 | 1 => String::new(),
+            count => format!("; {count} lines were left out in all"),
+        };
+        let damage = self.first_damage.as_ref().map(|first| format!("{first}{others}"));
+        let empty = (!self.has_header && self.refusal.is_none()).then(|| "is empty".to_owned());
+        let problems = [damage, self.refusal.clone(), empty].into_iter().flatten();
+        problems.map(|problem| format!("the record {} {problem}", self.path.display())).collect()
+    }
+
+    /// The facts in the `.live` file, which only a process that missed its exit hook leaves behind.
+    pub fn live_facts(&self) -> Option<Vec<Fact>> {
+        let path = self.path.with_extension(LIVE_EXTENSION);
+        let length = regular_length(&path).ok().filter(|&length| length <= MAX_LIVE_BYTES)?;
+        // The layer grows the file by whole cells, so any other length has lost some.
+        let whole = length > 0 && length.is_multiple_of(cells::CELL_BYTES as u64);
+        Some(cells::facts(&std::fs::read(path).ok().filter(|_| whole)?).collect())
+    }
+
+    fn read_file(&mut self, last: bool, take: impl FnMut(Entry)) -> Result<(), String> {
+        if regular_length(&self.path).map_err(unreadable)? <= self.offset {
+            return Ok(());
+        }
+        let mut file = File::open(&self.path).map_err(unreadable)?;
+        file.seek(SeekFrom::Start(self.offset)).map_err(unreadable)?;
+        self.read_lines(BufReader::new(file), last, take)
+    }
+
+    fn read_lines(&mut self, mut input: impl BufRead, last: bool, mut take: impl FnMut(Entry)) -> Result<(), String> {
+        let mut line = Vec::new();
+        loop {
+            line.clear();
+            let length = (&mut input).take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line).map_err(unreadable)? as u64;
+            if length > MAX_LINE_BYTES {
+                return Err(format!("has a line longer than the limit of {}", Bytes(MAX_LINE_BYTES)));
+            }
+            if self.offset + length > MAX_RECORD_BYTES {
+                return Err(format!("is larger than the limit of {}; the rest was left out", Bytes(MAX_RECORD_BYTES)));
+            }
+            let whole = line.ends_with(b"\n");
+            if length == 0 || !(whole || last) {
+                return Ok(());
+            }
+            self.offset += length;
+            self.lines += 1;
+            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            if text.is_empty() {
+                continue;
+            }
+            if !self.has_header {
+                take(header(text)?);
+                self.has_header = true;
+                continue;
+            }
+            match serde_json::from_slice(text) {
+                Ok(Entry::Header(_)) => return Err(format!("has a second header in line {}", self.lines)),
+                Ok(entry) => take(entry),
+                Err(error) => {
+                    let what = if whole || !error.is_eof() { "is damaged" } else { "is cut short" };
+                    self.first_damage.get_or_insert_with(|| format!("{what} in line {}", self.lines));
+                    self.damaged_lines += 1;
+                }
+            }
+        }
+    }
+}
+
+fn unreadable(error: io::Error) -> String {
+    format!("cannot be read: {error}")
+}
+
+/// Opening anything but a regular file could block.
+fn regular_length(path: &Path) -> io::Result<u64> {
+    let metadata = path.metadata()?;
+    if metadata.is_file() { Ok(metadata.len()) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+/// Looks at the format and version alone first, because the other fields may differ in a newer one.
+fn header(line: &[u8]) -> Result<Entry, String> {
+    const START: &[u8] = b"{\"header\":";
+    if line.starts_with(&[0xff, 0xfe]) || line.starts_with(&[0xfe, 0xff]) {
+        return Err("was converted to UTF-16; a record must stay UTF-8".to_owned());
+    }
+    let value = serde_json::from_slice::<serde_json::Value>(line);
+    if value.as_ref().is_err_and(|error| error.is_eof()) && (line.starts_with(START) || START.starts_with(line)) {
+        return Err("is cut short in line 1".to_owned());
+    }
+    let value = value.unwrap_or_default();
+    if value["header"]["format"] != FORMAT {
+        return Err("was not written by clsan: its first line is no clsan header".to_owned());
+    }
+    match value["header"]["version"].as_u64() {
+        Some(version) if version > u64::from(VERSION) => {
+            Err(format!("has format version {version}, and this clsan reads up to {VERSION}; use a newer clsan"))
+        }
+        _ => serde_json::from_value(value).map_err(|error| format!("has a damaged header: {error}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    const RECORD: &str = concat!(
+        r#"{"header":{"format":"clsan-record","version":1,"pid":7,"command":["é"],"started_millis":0,"audit_driver":false}}"#,
+        "\n{\"incomplete\":\"reason\"}\n{\"fact\":{\"skipped\":{\"count\":3}}}\n\"end\"\n"
+    );
+
+    fn read(input: impl BufRead) -> (Vec<Entry>, String) {
+        let (mut reader, mut entries) = (Reader::new("r".into()), Vec::new());
+        reader.refusal = reader.read_lines(input, true, |entry| entries.push(entry)).err();
+        (entries, reader.problems().join("\n"))
+    }
+
+    #[test]
+    fn a_record_cut_anywhere_yields_its_whole_lines_and_is_never_called_foreign() {
+        for length in 0..RECORD.len() - 1 {
+            let (entries, problems) = read(&RECORD.as_bytes()[..length]);
+            let whole_lines = RECORD.as_bytes()[..=length].iter().filter(|&&byte| byte == b'\n').count();
+            assert_eq!(entries.len(), whole_lines, "{length}");
+            assert!(problems.is_empty() || problems.contains("cut short") || length == 0, "{length}: {problems}");
+        }
+    }
+
+    #[test]
+    fn a_growing_record_gives_each_entry_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("1.clsan");
+        let (mut reader, mut entries) = (Reader::new(path.clone()), Vec::new());
+        for length in 0..=RECORD.len() {
+            std::fs::write(&path, &RECORD.as_bytes()[..length]).unwrap();
+            reader.read(false, |entry| entries.push(entry));
+        }
+        assert_eq!((entries, reader.problems()), (read(RECORD.as_bytes()).0, vec![]));
+    }
+
+    #[test]
+    fn other_files_get_a_message_that_names_the_cause() {
+        let newer = r#"{"header":{"format":"clsan-record","version":2,"all":"else differs"}}"#;
+        assert!(read(newer.as_bytes()).1.contains("format version 2"));
+        assert!(read(&b"\x7fELF\n"[..]).1.contains("not written by clsan"));
+        assert!(read(RECORD.repeat(2).as_bytes()).1.contains("second header in line 5"));
+        assert!(read(BufReader::new(io::repeat(b'x'))).1.contains("limit of 64 MiB"));
+    }
+
+    #[test]
+    fn line_ends_blank_lines_and_a_byte_order_mark_do_not_matter() {
+        let windows = format!("\u{feff}{}", RECORD.replace('\n', "\r\n\r\n"));
+        assert_eq!(read(windows.as_bytes()), read(RECORD.as_bytes()));
+    }
+
+    proptest! {
+        #[test]
+        fn a_damaged_line_is_named_and_costs_no_other(junk in prop::collection::vec(11..=255u8, 0..40)) {
+            let (header, rest) = RECORD.split_once('\n').unwrap();
+            let (entries, problems) = read(&[header.as_bytes(), b"\n}", &junk, b"\n", rest.as_bytes()].concat()[..]);
+            prop_assert_eq!(entries, read(RECORD.as_bytes()).0);
+            prop_assert_eq!(problems, "the record r is damaged in line 2");
+        }
+
+        #[test]
+        fn a_changed_byte_loses_nothing_in_silence(at in 0..RECORD.len(), byte: u8) {
+            let mut bytes = RECORD.as_bytes().to_vec();
+            bytes[at] = byte;
+            let (entries, problems) = read(&bytes[..]);
+            prop_assert!(entries.len() == 4 || !problems.is_empty());
+        }
+    }
+}

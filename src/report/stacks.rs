@@ -1,0 +1,206 @@
+//! Turns recorded sites into symbolised stacks, and finds in each the line to fix and the test.
+
+use super::test_names::{TestNames, without_stage};
+use super::words::{bare_name, place};
+use super::wrappers::Wrappers;
+use crate::options::Options;
+use crate::record::{Module, ScriptFrame, Site};
+use crate::stack::symbols::{Frame, Symbolizer};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// The module of a Python frame.
+pub const SCRIPT_MODULE: &str = "python";
+
+/// These and their callers only start a program or a thread.
+const STARTERS: &[&str] = &["__libc_start_", "start_thread", "__rust_begin_short_backtrace"];
+
+#[derive(Debug, Default)]
+pub struct Stack {
+    /// Equal for stacks with the same source lines, in any process.
+    pub id: usize,
+    pub call: String,
+    pub frames: Vec<Frame>,
+    pub is_wrapper: Vec<bool>,
+    /// How many frames lie inside the test, or all of them outside a harness.
+    pub inside_test: usize,
+    pub test: Option<String>,
+    /// The main thread made the call outside a harness, so no test is to blame.
+    pub outside_tests: bool,
+    user_frame: Option<usize>,
+}
+
+impl Stack {
+    /// The first frame outside wrappers.
+    pub fn user_frame(&self) -> Option<&Frame> {
+        self.user_frame.map(|at| &self.frames[at])
+    }
+
+    /// The user's frame, or else the best that there is.
+    pub fn location(&self) -> Option<&Frame> {
+        self.user_frame().or_else(|| self.frames.first())
+    }
+
+    pub fn place(&self) -> String {
+        self.location().map_or_else(|| "an unknown place".to_owned(), place)
+    }
+}
+
+pub struct Resolver {
+    pub wrappers: Wrappers,
+    test_names: TestNames,
+    symbolizer: Option<Symbolizer>,
+    /// By path and build id, as module ids hold for one process only.
+    addresses: FxHashMap<(String, Option<String>, u64), Vec<Frame>>,
+    ids: FxHashMap<Vec<Frame>, usize>,
+}
+
+impl Resolver {
+    pub fn new(options: &Options) -> Resolver {
+        Resolver {
+            wrappers: Wrappers { patterns: options.wrappers.clone() },
+            test_names: TestNames::new(options.test_frame.clone()),
+            symbolizer: None,
+            addresses: FxHashMap::default(),
+            ids: FxHashMap::default(),
+        }
+    }
+
+    pub fn resolve(&mut self, site: &Site, modules: &FxHashMap<u32, Module>) -> Arc<Stack> {
+        let mut frames = Vec::new();
+        for &(module, address) in &site.frames {
+            match modules.get(&module) {
+                Some(module) => frames.extend_from_slice(self.symbolize(module, address)),
+                None => frames.push(Frame { module: "?".to_owned(), offset: address, ..Frame::default() }),
+            }
+        }
+        Arc::new(self.interpret(site, frames))
+    }
+
+    fn symbolize(&mut self, module: &Module, address: u64) -> &[Frame] {
+        let known = self.addresses.entry((module.path.clone(), module.build_id.clone(), address));
+        known.or_insert_with(|| self.symbolizer.get_or_insert_default().frames(module, address))
+    }
+
+    fn interpret(&mut self, site: &Site, mut frames: Vec<Frame>) -> Stack {
+        let on_main_thread = frames.iter().any(|frame| is_named(frame, "main") || is_named(frame, "__libc_start_main"));
+        if site.script.is_empty() {
+            trim_start_up(&mut frames);
+        } else {
+            frames.truncate(frames.iter().position(is_interpreter).unwrap_or(frames.len()));
+            frames.extend(site.script.iter().map(script_frame));
+        }
+        let in_test = self.test_names.find(&frames, &self.wrappers);
+        let inside_test = in_test.as_ref().map_or(frames.len(), |test| test.harness);
+        let is_wrapper: Vec<_> = frames.iter().map(|frame| self.wrappers.contain(frame)).collect();
+
+        let users = || (0..inside_test).filter(|&at| !is_wrapper[at]);
+        // A Python line says more than an address in an extension module.
+        let with_line = users().find(|&at| frames[at].line.is_some()).filter(|_| !site.script.is_empty());
+        let user_frame = with_line.or_else(|| users().next());
+        let identity = match user_frame {
+            Some(at) if is_script(&frames[at]) => &frames[at..=at],
+            _ => &frames,
+        };
+        let next = self.ids.len() + 1;
+        let id = *self.ids.entry(identity.iter().map(source_line).collect()).or_insert(next);
+
+        let outside_tests = on_main_thread && in_test.is_none();
+        let named = site.test.as_deref().map(without_stage).filter(|test| !test.is_empty()).map(str::to_owned);
+        let test = named.or_else(|| in_test?.name);
+        Stack { id, call: site.call.clone(), frames, is_wrapper, inside_test, test, outside_tests, user_frame }
+    }
+}
+
+/// A frame without what differs between two copies of one line, as in an unrolled loop or another program.
+pub fn source_line(frame: &Frame) -> Frame {
+    if frame.line.is_some() { Frame { module: String::new(), offset: 0, ..frame.clone() } } else { frame.clone() }
+}
+
+pub fn is_script(frame: &Frame) -> bool {
+    frame.module == SCRIPT_MODULE && frame.offset == 0
+}
+
+fn script_frame(frame: &ScriptFrame) -> Frame {
+    let ScriptFrame { function, file, line } = frame.clone();
+    Frame { function: Some(function), file: Some(file), line: Some(line), module: SCRIPT_MODULE.to_owned(), offset: 0 }
+}
+
+fn is_named(frame: &Frame, start: &str) -> bool {
+    frame.function.as_deref().is_some_and(|name| name == start || start.starts_with('_') && name.starts_with(start))
+}
+
+fn is_interpreter(frame: &Frame) -> bool {
+    frame.module.trim_start_matches("lib").starts_with("python") || is_named(frame, "_Py")
+}
+
+fn trim_start_up(frames: &mut Vec<Frame>) {
+    let name = |frame: &Frame| bare_name(frame.function.as_deref().unwrap_or(""));
+    let is_starter = |frame: &Frame| {
+        let name = name(frame);
+        STARTERS.iter().any(|starter| name.rsplit("::").next().is_some_and(|name| name.starts_with(starter)))
+    };
+    let is_glue = |frame: &Frame| {
+        let name = name(frame);
+        let in_runtime = ["libc.so", "libpthread", "libstdc++"].iter().any(|start| frame.module.starts_with(start));
+        let in_library = |file: &str| file.contains("/include/c++/") || file.starts_with("/rustc/");
+        in_runtime && name != "exit" || frame.file.as_deref().map_or(name.starts_with("std::"), in_library)
+    };
+    let after_main = frames.iter().position(|frame| name(frame) == "main").map(|main| main + 1);
+    let end = after_main.into_iter().chain(frames.iter().position(is_starter)).min().unwrap_or(frames.len());
+    if let Some(last) = frames[..end].iter().rposition(|frame| !is_glue(frame)) {
+        frames.truncate(last + 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::SiteId;
+
+    /// Frames are written as `function`, or as `function file`.
+    fn stack(options: &str, frames: &[&str], script: &[&str]) -> Stack {
+        let frame = |text: &&str| {
+            let (function, file) = text.split_once(' ').map_or((*text, None), |(name, file)| (name, Some(file)));
+            let (function, line) = (Some(function.to_owned()), file.map(|_| 1));
+            Frame { function, file: file.map(Into::into), line, module: "app".into(), offset: 1 }
+        };
+        let script = script.iter().map(|&file| ScriptFrame { function: "f".into(), file: file.into(), line: 2 });
+        let site = Site { id: SiteId(1), call: "clX".into(), frames: vec![], script: script.collect(), test: None };
+        Resolver::new(&Options::parse(options).0).interpret(&site, frames.iter().map(frame).collect())
+    }
+
+    fn functions(stack: &Stack) -> Vec<&str> {
+        stack.frames.iter().map(|frame| frame.function.as_deref().unwrap()).collect()
+    }
+
+    #[test]
+    fn frames_below_main_or_a_threads_function_are_left_out() {
+        assert_eq!(functions(&stack("", &["f", "main", "__libc_start_main", "_start"], &[])), ["f", "main"]);
+        assert_eq!(functions(&stack("", &["f", "std::thread::_M_run", "start_thread", "clone3"], &[])), ["f"]);
+        assert_eq!(functions(&stack("", &["start_thread", "clone3"], &[])), ["start_thread", "clone3"]);
+    }
+
+    #[test]
+    fn the_frame_under_a_runner_names_the_test() {
+        let test = |options, frames| stack(options, frames, &[]).test;
+        assert_eq!(test("", &["f", "test_clone_kernel", "callSingleTestFunction", "main"]).unwrap(), "clone_kernel");
+        assert_eq!(test("", &["get_version test_common/harness/a.cpp", "callSingleTestFunction", "main"]), None);
+        assert_eq!(test("", &["f", "app::Copy_LeaksOne_Test<int>::TestBody", "main"]).unwrap(), "Copy.LeaksOne");
+        assert_eq!(test("test_frame=run_*", &["f", "blur", "std::function::call", "run_one"]).unwrap(), "blur");
+        assert_eq!(test("", &["f", "main"]), None);
+    }
+
+    #[test]
+    fn the_main_of_a_harness_is_not_the_line_to_fix() {
+        assert_eq!(stack("", &["callSingleTestFunction", "main main.cpp"], &[]).user_frame(), None);
+    }
+
+    #[test]
+    fn a_python_line_is_preferred_to_an_address_but_not_to_a_native_line() {
+        let script = ["/lib/pyopencl/array.py", "/src/app.py"];
+        let through_extension = stack("", &["create", "_PyEval_EvalFrame", "main"], &script);
+        assert_eq!((through_extension.place().as_str(), through_extension.frames.len()), ("app.py:2", 3));
+        assert_eq!(stack("", &["create /src/ext.c", "_PyEval_EvalFrame"], &script).place(), "ext.c:1");
+    }
+}

@@ -1,0 +1,175 @@
+//! Findings as text for a terminal.
+
+use super::model::{Item, Unfinished};
+use super::stacks::Stack;
+use super::words::{amount, bare_name, counted, place, shortened, visible};
+use crate::options::Colour;
+use crate::rules::Severity;
+use crate::stack::symbols::Frame;
+
+const MAX_ROWS: usize = 10;
+const MAX_CENSUS_SITES: usize = 12;
+const MAX_FUNCTION_WIDTH: usize = 60;
+
+pub const BOLD: &str = "1";
+pub const DIM: &str = "2";
+
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    colour: bool,
+    /// There are several, so a finding says which one it is from.
+    pub names_processes: bool,
+}
+
+/// A heading and the stack under it.
+type Section<'a> = (String, &'a Stack);
+
+/// One line of a stack.
+struct Row<'a> {
+    frame: &'a Frame,
+    is_wrapper: bool,
+    /// The wrapper frames that this one stands for, besides itself.
+    folded: usize,
+}
+
+impl Style {
+    pub fn new(colour: Colour, is_terminal: bool) -> Style {
+        let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
+        let colour = colour == Colour::Always || colour == Colour::Auto && is_terminal && !declined;
+        Style { colour, names_processes: false }
+    }
+
+    /// All text passes through here or through `visible`.
+    pub fn paint(self, code: &str, text: &str) -> String {
+        if self.colour && !code.is_empty() { format!("\x1b[{code}m{}\x1b[0m", visible(text)) } else { visible(text) }
+    }
+
+    pub fn finding(self, item: &Item) -> String {
+        let label = self.paint(tint(item.severity), &format!("{}[{}]", item.severity.id(), item.rule.id()));
+        if item.severity == Severity::Note {
+            let test = item.test.as_ref().map_or_else(String::new, |test| format!(", in test {test}"));
+            return format!("clsan: {label}: {}\n", visible(&format!("{} (at {}{test})", item.message, item.place())));
+        }
+        let mut text = format!("clsan: {label}: {}\n", self.paint(BOLD, &item.message));
+        if let Some(test) = &item.test {
+            text += &format!("  in test {}\n", self.paint(BOLD, test));
+        }
+        if item.processes > 1 {
+            text += &format!("  in {} processes, first in {}\n", item.processes, visible(&item.origin.to_string()));
+        } else if self.names_processes {
+            text += &format!("  in {}\n", visible(&item.origin.to_string()));
+        }
+        let sections: Vec<_> = item.steps().map(|step| (step.sentence(), &*step.stack)).collect();
+        text += &self.sections(&sections, item.location());
+        text + &format!("  {}: {}\n", self.paint("1;32", "help"), item.rule.help())
+    }
+
+    pub fn unfinished(self, process: &Unfinished) -> String {
+        let within = |stack: &Stack| stack.test.as_ref().map_or_else(String::new, |test| format!(" in test {test}"));
+        let mut sections = Vec::new();
+        for call in &process.calls {
+            sections
+                .push((format!("thread {} was in {}{}", call.thread, call.call, within(&call.stack)), &*call.stack));
+        }
+        for unset in &process.unset_events {
+            let waiting = counted(unset.waiters, "command or thread waited", "commands or threads waited");
+            let heading = format!("{waiting} for user event {}, which was never set; it was created", unset.event);
+            sections.push((format!("{heading}{}", within(&unset.stack)), &*unset.stack));
+        }
+        let heading = self.paint(BOLD, &format!("{} did not finish", process.origin));
+        let mut text =
+            format!("clsan: {}: {heading}\n{}", self.paint("1;35", "census"), self.sections(&sections, None));
+        if !process.census.is_empty() {
+            text += "  it still owned these objects, which need not be leaks:\n";
+        }
+        let rows = process.census.iter().take(MAX_CENSUS_SITES).map(|alive| {
+            let place = format!("{}{}", callers(&alive.stack), within(&alive.stack));
+            vec![("", amount(alive.kind, alive.count, alive.bytes)), ("", alive.stack.call.clone()), ("", place)]
+        });
+        text += &self.table("      ", &rows.collect::<Vec<_>>());
+        if let Some(more @ 1..) = process.census.len().checked_sub(MAX_CENSUS_SITES) {
+            text += &format!("      ... and those of {more} more sites, which the JSON report lists\n");
+        }
+        text
+    }
+
+    /// Rows of cells, each with its colour, in aligned columns.
+    pub fn table(self, indent: &str, rows: &[Vec<(&str, String)>]) -> String {
+        let width = |text: &str| visible(text).chars().count();
+        let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+        for (column, (_, cell)) in rows.iter().flat_map(|row| row.iter().enumerate()) {
+            widths[column] = widths[column].max(width(cell));
+        }
+        let line = |row: &Vec<(&str, String)>| {
+            let cells = row.iter().zip(&widths);
+            let padded = cells.map(|((code, cell), most)| self.paint(code, cell) + &" ".repeat(most - width(cell) + 2));
+            format!("{indent}{}\n", padded.collect::<String>().trim_end())
+        };
+        rows.iter().map(line).collect()
+    }
+
+    fn sections(self, sections: &[Section], location: Option<&Frame>) -> String {
+        let stacks: Vec<_> = sections.iter().map(|(_, stack)| rows(stack)).collect();
+        let shown = stacks.iter().flat_map(|rows| rows.iter().take(MAX_ROWS));
+        let width = shown.map(|row| function(row.frame).chars().count()).max().unwrap_or(0);
+        let mut text = String::new();
+        for (number, ((heading, _), rows)) in sections.iter().zip(&stacks).enumerate() {
+            text += &format!("  {}\n", visible(heading));
+            for (depth, row) in rows.iter().take(MAX_ROWS).enumerate() {
+                let is_location = location.is_some_and(|location| std::ptr::eq(location, row.frame));
+                // The first line needs no pointer.
+                let marker = if is_location && (number, depth) != (0, 0) { "  --> " } else { "      " };
+                let mut line = format!("{:width$}  {}", function(row.frame), place(row.frame));
+                if row.folded > 0 {
+                    line += &format!("  (+{})", counted(row.folded as u64, "wrapper frame", "wrapper frames"));
+                }
+                let code = [(is_location, BOLD), (row.is_wrapper, DIM)].iter().find(|pair| pair.0).map_or("", |p| p.1);
+                text += &format!("{marker}{}\n", self.paint(code, &line));
+            }
+            let hidden: usize = rows.iter().skip(MAX_ROWS).map(|row| row.folded + 1).sum();
+            if hidden > 0 {
+                text += &format!("      ... {}\n", counted(hidden as u64, "more frame", "more frames"));
+            }
+        }
+        text
+    }
+}
+
+pub fn tint(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Error => "1;31",
+        Severity::Warning => "1;33",
+        Severity::Note | Severity::Off => "1;36",
+    }
+}
+
+/// The frames up to the test. Of a run of wrappers only the outermost is left: the one that the user called.
+fn rows(stack: &Stack) -> Vec<Row<'_>> {
+    let Some(last) = (0..stack.inside_test).rfind(|&at| !stack.is_wrapper[at]) else {
+        return stack.frames.iter().map(|frame| Row { frame, is_wrapper: true, folded: 0 }).collect();
+    };
+    let in_harness = stack.test.is_some() || stack.inside_test < stack.frames.len();
+    let end = if in_harness { last + 1 } else { stack.frames.len() };
+    let mut rows: Vec<Row> = Vec::new();
+    for (frame, &is_wrapper) in stack.frames[..end].iter().zip(&stack.is_wrapper) {
+        let folded = rows.pop_if(|row| row.is_wrapper && is_wrapper).map_or(0, |row| row.folded + 1);
+        rows.push(Row { frame, is_wrapper, folded });
+    }
+    rows
+}
+
+fn function(frame: &Frame) -> String {
+    let name = frame.function.as_deref().unwrap_or("??");
+    let name = if name.len() > MAX_FUNCTION_WIDTH { bare_name(name) } else { name.to_owned() };
+    visible(&shortened(&name, MAX_FUNCTION_WIDTH))
+}
+
+/// "pool.c:12, from app.c:40": the caller tells apart the users of one helper.
+pub fn callers(stack: &Stack) -> String {
+    let users = (0..stack.inside_test).filter(|&at| !stack.is_wrapper[at]).map(|at| &stack.frames[at]);
+    match users.skip_while(|&frame| Some(frame) != stack.user_frame()).nth(1) {
+        Some(caller) => format!("{}, from {}", stack.place(), place(caller)),
+        None => stack.place(),
+    }
+}
