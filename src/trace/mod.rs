@@ -1,10 +1,15 @@
 //! Spans, logs and the Perfetto trace. The rest of the layer tells this module what happens, if `listening()`.
 
+mod constants;
+mod log;
 pub mod names;
+mod perfetto;
 
-use crate::options::Options;
-use crate::rules::{Finding, Kind, Name};
+use crate::options::{Options, Severities};
+use crate::rules::{Finding, Kind, Leak, Name, Rule, Severity};
 pub use names::Vocabulary;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// What never changes about an entry point.
 pub struct Signature {
@@ -31,7 +36,12 @@ pub enum Value<'a> {
 }
 
 /// A call between `call_begins` and `call_ends`. Calls nest, when a callback makes some.
-pub struct CallSpan {}
+pub struct CallSpan {
+    /// Who saw it begin. A forked child has other listeners, and they must not see it end.
+    listeners: Option<&'static Listeners>,
+    logged: Option<Box<log::Call>>,
+    traced: Option<perfetto::Call>,
+}
 
 /// Something that happened in the graph. It is told under the graph's lock, so listeners must not call back.
 #[derive(Clone, Copy, Debug)]
@@ -84,39 +94,149 @@ pub struct DeviceTimes<'a> {
     pub end: u64,
 }
 
+/// A finding or a leak, as far as logs and traces show it.
+struct Mark<'a> {
+    rule: Rule,
+    severity: Severity,
+    kind: Kind,
+    message: &'a str,
+}
+
+struct Listeners {
+    log: Option<log::Log>,
+    trace: Option<perfetto::Trace>,
+    severities: Severities,
+    audit_driver: bool,
+}
+
+/// Null, or leaked: calls keep coming while the process exits.
+static LISTENERS: AtomicPtr<Listeners> = AtomicPtr::new(ptr::null_mut());
+
+#[inline(always)]
+fn listeners() -> Option<&'static Listeners> {
+    // SAFETY: `init` stores only pointers that are never freed.
+    unsafe { LISTENERS.load(Ordering::Acquire).as_ref() }
+}
+
 /// Opens what `options` and `CLSAN_LOG` ask for. `stderr` writes text there as it is, for messages and logs.
 /// It is called again in a forked child, after `forked`, if the child makes OpenCL calls.
-pub fn init(_options: &Options, _stderr: fn(&str)) {}
+pub fn init(options: &Options, stderr: fn(&str)) {
+    let (log, trace) = (log::Log::open(options, stderr), perfetto::Trace::open(options, stderr));
+    if log.is_some() || trace.is_some() {
+        let listeners =
+            Listeners { log, trace, severities: options.severity.clone(), audit_driver: options.audit_driver };
+        LISTENERS.store(Box::into_raw(Box::new(listeners)), Ordering::Release);
+    }
+}
 
 /// Called in the child of a `fork`, where any lock may be held for good. Stops listening.
-pub fn forked() {}
+pub fn forked() {
+    LISTENERS.store(ptr::null_mut(), Ordering::Release);
+}
 
 /// Called after leaks were judged. Other threads may still be making calls.
-pub fn finish() {}
+pub fn finish() {
+    if let Some(trace) = listeners().and_then(|listeners| listeners.trace.as_ref()) {
+        trace.finish();
+    }
+}
 
 #[inline(always)]
 pub fn listening() -> bool {
-    false
+    !LISTENERS.load(Ordering::Relaxed).is_null()
 }
 
 /// The trace's clock, in nanoseconds.
+#[inline]
 pub fn now() -> u64 {
-    0
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a valid place to write.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 /// `arguments` has one value for each of the signature's parameters.
-pub fn call_begins(_signature: &'static Signature, _arguments: &[Value]) -> CallSpan {
-    CallSpan {}
+pub fn call_begins(signature: &'static Signature, arguments: &[Value]) -> CallSpan {
+    let Some(listeners) = listeners() else { return CallSpan { listeners: None, logged: None, traced: None } };
+    CallSpan {
+        listeners: Some(listeners),
+        logged: listeners.log.as_ref().map(|log| log.call_begins(signature, arguments)),
+        traced: listeners.trace.as_ref().and_then(|trace| trace.call_begins(signature, arguments)),
+    }
 }
 
 /// `status` is the OpenCL error code, and `result` the object, event or pointer that the call gave.
-pub fn call_ends(_span: CallSpan, _status: i32, _result: Option<Value>) {}
+pub fn call_ends(span: CallSpan, status: i32, result: Option<Value>) {
+    let Some(listeners) = listeners().filter(|&now| span.listeners.is_some_and(|then| ptr::eq(now, then))) else {
+        // Closing the span would take a lock of the parent process.
+        return std::mem::forget(span);
+    };
+    let status = Value::Named(Vocabulary::Status, i64::from(status) as u64);
+    if let (Some(trace), Some(call)) = (&listeners.trace, span.traced) {
+        trace.call_ends(call, status, result);
+    }
+    if let (Some(log), Some(call)) = (&listeners.log, span.logged) {
+        log.call_ends(*call, status, result);
+    }
+}
 
-pub fn changed(_change: Change) {}
+pub fn changed(change: Change) {
+    let Some(listeners) = listeners() else { return };
+    if let Some(trace) = &listeners.trace {
+        trace.changed(&change);
+    }
+    if let Some(log) = &listeners.log {
+        log.changed(&change);
+    }
+}
 
-pub fn ran(_times: DeviceTimes) {}
+pub fn ran(times: DeviceTimes) {
+    if let Some(trace) = listeners().and_then(|listeners| listeners.trace.as_ref()) {
+        trace.ran(&times);
+    }
+}
 
 /// Told inside the offending call, on each occurrence.
-pub fn found(_finding: &Finding) {}
+pub fn found(finding: &Finding) {
+    mark(finding.rule, finding.uncertain, finding.kind, &finding.message);
+}
 
-pub fn leaked(_leak: &crate::rules::Leak) {}
+pub fn leaked(leak: &Leak) {
+    let mut names: Vec<_> = leak.names.iter().map(Name::to_string).collect();
+    if leak.count > names.len() as u64 {
+        names.push("...".to_owned());
+    }
+    let message = format!("{} still owned at exit: {}", leak.kind.counted(leak.count), names.join(", "));
+    mark(Rule::Leak, false, leak.kind, &message);
+}
+
+fn mark(rule: Rule, uncertain: bool, kind: Kind, message: &str) {
+    let Some(listeners) = listeners() else { return };
+    let severity = match listeners.severities.of(rule) {
+        Some(Severity::Off) => return,
+        Some(chosen) => chosen,
+        None if listeners.audit_driver && rule.blames_driver() => Severity::Error,
+        None if uncertain => rule.default_severity().min(Severity::Warning),
+        None => rule.default_severity(),
+    };
+    let mark = Mark { rule, severity, kind, message };
+    if let Some(trace) = &listeners.trace {
+        trace.mark(&mark);
+    }
+    if let Some(log) = &listeners.log {
+        log.mark(&mark);
+    }
+}
+
+fn thread_id() -> i32 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+}
+
+/// Writing past this size would kill the program with SIGXFSZ.
+fn largest_file() -> u64 {
+    let mut limit = libc::rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    // SAFETY: `limit` is a valid place to write.
+    unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
+}

@@ -1,0 +1,167 @@
+//! The `tracing` spans and events, and the log that `CLSAN_LOG` selects from them.
+
+mod callsites;
+mod filter;
+mod output;
+mod subscriber;
+
+use super::names::Constant;
+use super::{Change, Mark, Signature, Value};
+use crate::options::Options;
+use crate::rules::{Kind, Name, Severity};
+use callsites::{Callsites, Shape};
+use filter::Filter;
+use output::Output;
+use rustc_hash::FxHashMap;
+use std::fmt::Display;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use subscriber::Printer;
+use tracing::field::{self, ValueSet};
+use tracing::span::{EnteredSpan, Id};
+use tracing::{Dispatch, Event, Level, Metadata, Span, metadata};
+
+const fn shape(name: &'static str, level: Level, fields: &'static [&'static str]) -> Shape {
+    Shape { name, level, fields }
+}
+
+const CALLED: Shape = shape("called", Level::TRACE, &["message"]);
+const RETURNED: Shape = shape("returned", Level::DEBUG, &["message", "status", "result"]);
+const CREATED: Shape = shape("created", Level::INFO, &["message"]);
+const HELD: Shape = shape("held", Level::INFO, &["message"]);
+const REVIVED: Shape = shape("revived", Level::INFO, &["message"]);
+const DELETED: Shape = shape("deleted", Level::INFO, &["message"]);
+const ENQUEUED: Shape = shape("enqueued", Level::TRACE, &["message", "command", "queue", "kernel", "after"]);
+const COMPLETED: Shape = shape("completed", Level::TRACE, &["message", "command", "queue"]);
+const FINDING_FIELDS: &[&str] = &["message", "rule", "text"];
+const OBJECT_FIELDS: &[&str] = &["object", "parent", "bytes", "label"];
+
+pub struct Log {
+    /// Not the global default, which cannot be replaced in a forked child.
+    dispatch: Dispatch,
+    callsites: Callsites,
+    objects: Mutex<FxHashMap<Name, Span>>,
+}
+
+pub struct Call {
+    _span: EnteredSpan,
+    subject: Kind,
+}
+
+type Field<'a> = Option<Box<dyn field::Value + 'a>>;
+
+fn shown<'a>(value: impl Display + 'a) -> Field<'a> {
+    Some(Box::new(field::display(value)))
+}
+
+fn list<'a>(items: &[impl ToString]) -> Field<'a> {
+    shown(format!("[{}]", items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")))
+}
+
+/// The program's own text is recorded as a string, which both formats quote and escape.
+fn to_field(value: Value<'_>) -> Field<'_> {
+    match value {
+        Value::Object(name) => shown(name),
+        Value::Objects(names) => list(names),
+        Value::Address(0) => shown("NULL"),
+        Value::Address(address) => shown(format!("{address:#x}")),
+        Value::Number(number) => Some(Box::new(number)),
+        Value::Signed(number) => Some(Box::new(number)),
+        Value::Numbers(numbers) => list(numbers),
+        Value::Text(text) => Some(Box::new(text)),
+        Value::Named(vocabulary, value) => shown(Constant(vocabulary, value)),
+    }
+}
+
+fn with_values<T>(site: &Metadata, fields: &[Field], then: impl FnOnce(&ValueSet) -> T) -> T {
+    let values: Vec<_> = (0..site.fields().len()).map(|index| fields.get(index)?.as_deref()).collect();
+    then(&site.fields().value_set_all(&values))
+}
+
+impl Log {
+    pub fn open(options: &Options, stderr: fn(&str)) -> Option<Log> {
+        let directives = std::env::var_os("CLSAN_LOG").unwrap_or_default();
+        if directives.is_empty() && options.log_file.is_some() {
+            stderr("clsan: log_file is set, but CLSAN_LOG selects nothing; try CLSAN_LOG=debug\n");
+        }
+        let (filter, complaints) = Filter::parse(&directives.to_string_lossy());
+        for complaint in complaints {
+            stderr(&format!("clsan: {complaint}\n"));
+        }
+        if filter.selects_nothing() {
+            return None;
+        }
+        let printer = Printer::new(filter, options.log_format, Output::new(options.log_file.as_deref(), stderr));
+        Some(Log { dispatch: Dispatch::new(printer), callsites: Callsites::default(), objects: Mutex::default() })
+    }
+
+    fn objects(&self) -> MutexGuard<'_, FxHashMap<Name, Span>> {
+        self.objects.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// An event in `span`, or else in the current call. Its message is its name.
+    fn event<'a>(&self, shape: Shape, kind: Kind, span: Option<Id>, fields: impl IntoIterator<Item = Field<'a>>) {
+        let site = self.callsites.get(shape, kind, metadata::Kind::EVENT);
+        let fields: Vec<_> = std::iter::once(shown(shape.name)).chain(fields).collect();
+        with_values(site, &fields, |values| match span {
+            Some(span) => self.dispatch.event(&Event::new_child_of(span, site, values)),
+            None => self.dispatch.event(&Event::new(site, values)),
+        });
+    }
+
+    #[inline(never)]
+    pub fn call_begins(&self, signature: &Signature, arguments: &[Value]) -> Box<Call> {
+        let (call, subject) = (shape(signature.name, Level::DEBUG, signature.parameters), signature.subject);
+        let site = self.callsites.get(call, subject, metadata::Kind::SPAN);
+        let fields: Vec<_> = arguments.iter().copied().map(to_field).collect();
+        let span = with_values(site, &fields, |values| Span::new_with(site, values, &self.dispatch)).entered();
+        self.event(CALLED, subject, None, []);
+        Box::new(Call { _span: span, subject })
+    }
+
+    #[inline(never)]
+    pub fn call_ends(&self, call: Call, status: Value, result: Option<Value>) {
+        self.event(RETURNED, call.subject, None, [to_field(status), result.and_then(to_field)]);
+    }
+
+    #[inline(never)]
+    pub fn changed(&self, change: &Change) {
+        let span_of = |object| self.objects().get(&object).and_then(Span::id);
+        let number = |number| to_field(Value::Number(number));
+        match *change {
+            Change::Created { object, parent, bytes, label } => {
+                let shape = shape(object.kind.id(), Level::INFO, OBJECT_FIELDS);
+                let site = self.callsites.get(shape, object.kind, metadata::Kind::SPAN);
+                let bytes = number(bytes).filter(|_| bytes != 0);
+                let fields = [shown(object), parent.and_then(shown), bytes, label.map(Value::Text).and_then(to_field)];
+                let span = with_values(site, &fields, |values| {
+                    Span::child_of_with(parent.and_then(span_of), site, values, &self.dispatch)
+                });
+                self.event(CREATED, object.kind, span.id(), []);
+                self.objects().insert(object, span);
+            }
+            Change::Held { object } => self.event(HELD, object.kind, span_of(object), []),
+            Change::Revived { object } => self.event(REVIVED, object.kind, span_of(object), []),
+            Change::Deleted { object, .. } => {
+                let span = self.objects().remove(&object);
+                self.event(DELETED, object.kind, span.as_ref().and_then(Span::id), []);
+            }
+            Change::Enqueued { command, queue, kernel, after, .. } => {
+                let fields = [number(command), shown(queue), kernel.map(Value::Text).and_then(to_field), list(after)];
+                self.event(ENQUEUED, Kind::Queue, None, fields);
+            }
+            Change::Completed { command, queue } => {
+                self.event(COMPLETED, Kind::Queue, None, [number(command), shown(queue)]);
+            }
+        }
+    }
+
+    pub(super) fn mark(&self, mark: &Mark) {
+        let level = match mark.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARN,
+            Severity::Note | Severity::Off => Level::INFO,
+        };
+        let fields = [shown(mark.rule.id()), to_field(Value::Text(mark.message))];
+        self.event(shape("finding", level, FINDING_FIELDS), mark.kind, None, fields);
+    }
+}

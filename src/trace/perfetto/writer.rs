@@ -1,0 +1,308 @@
+//! How calls, objects, commands and findings look in the trace.
+
+use super::Trace;
+use super::proto::{Encoder, EventType, LONGEST_TEXT, event, track};
+use super::sequence::{Category, Key, Sequence};
+use super::tracks::{ROWS, Track, Tracks};
+use crate::rules::{Kind, Name};
+use crate::trace::{DeviceTimes, Mark, Signature, Value, now};
+
+const MOST_ARGUMENTS: usize = 20;
+/// Arrows into one command. Its wait list may be longer.
+const MOST_WAITS: usize = 256;
+const SCRATCH_SIZE: usize = (MOST_ARGUMENTS + 4) * LONGEST_TEXT;
+
+/// The live objects of a kind, after a change.
+#[derive(Clone, Copy)]
+pub struct Level {
+    pub count: u64,
+    pub bytes: u64,
+}
+
+/// A call that has begun.
+pub struct Call {
+    outer_began: u64,
+}
+
+pub struct Writer {
+    sequence: Sequence,
+    tracks: Tracks,
+    scratch: Box<[u8; SCRATCH_SIZE]>,
+    /// When the innermost call began, or 0 outside calls.
+    call_began: u64,
+    /// A creation is the last thing that its call does, so the two share one reading of the clock.
+    last_creation: Option<(Name, u64)>,
+    described_kinds: u32,
+    /// Serial numbers, each at its remainder.
+    described_queues: [Option<u64>; 8],
+}
+
+impl Writer {
+    pub fn new(trace: &'static Trace) -> Option<Writer> {
+        let (mut sequence, tracks) = (Sequence::new(trace)?, Tracks(trace.file.process));
+        sequence.describe(tracks.uuid(Track::Process), |out| {
+            let open = out.open(track::PROCESS);
+            out.number(track::PID, std::process::id().into());
+            out.text(track::PROCESS_NAME, &trace.program);
+            out.close(open);
+        });
+        let groups = [Track::Findings, Track::Objects, Track::Counters, Track::Queues];
+        for (group, name) in groups.into_iter().zip(["Findings", "Objects", "Live objects", "Queues"]) {
+            tracks.describe_group(&mut sequence, group, Track::Process, name);
+        }
+        let scratch = vec![0; SCRATCH_SIZE].try_into().ok()?;
+        let described_queues = [None; 8];
+        Some(Writer {
+            sequence,
+            tracks,
+            scratch,
+            call_began: 0,
+            last_creation: None,
+            described_kinds: 0,
+            described_queues,
+        })
+    }
+
+    pub fn introduce_thread(&mut self, thread: i32) {
+        let name = std::fs::read("/proc/thread-self/comm").unwrap_or_default();
+        let uuid = self.tracks.uuid(Track::Thread(thread));
+        self.sequence.describe(uuid, |out| {
+            let open = out.open(track::THREAD);
+            out.number(track::PID, std::process::id().into());
+            out.number(track::TID, thread as u64);
+            out.text(track::THREAD_NAME, String::from_utf8_lossy(&name).trim_end());
+            out.close(open);
+        });
+        self.sequence.default_to(uuid);
+        self.call_began = 0;
+    }
+
+    #[inline(always)]
+    fn parts(&mut self) -> (&mut Sequence, Tracks, Encoder<'_>) {
+        (&mut self.sequence, self.tracks, Encoder::new(&mut *self.scratch))
+    }
+
+    #[inline]
+    pub fn call_begins(&mut self, signature: &Signature, arguments: &[Value]) -> Call {
+        let time = now();
+        let (sequence, _, mut out) = self.parts();
+        let (name, first_parameter) = sequence.signature(signature);
+        let open = sequence.event(&mut out, time, EventType::Begin);
+        out.number(event::CATEGORY, Category::Call.id());
+        out.number(event::NAME_ID, name);
+        for (key, value) in (first_parameter..).zip(arguments).take(signature.parameters.len().min(MOST_ARGUMENTS)) {
+            sequence.annotate(&mut out, key, value);
+        }
+        open.close(&mut out);
+        sequence.commit(out.written());
+        self.last_creation = None;
+        Call { outer_began: std::mem::replace(&mut self.call_began, time) }
+    }
+
+    #[inline]
+    pub fn call_ends(&mut self, call: Call, status: Value, result: Option<Value>) {
+        let time = match (self.last_creation.take(), result) {
+            (Some((created, time)), Some(Value::Object(result))) if created == result && result.kind != Kind::Event => {
+                time
+            }
+            _ => now(),
+        };
+        self.call_began = call.outer_began;
+        let (sequence, _, mut out) = self.parts();
+        let open = sequence.event(&mut out, time, EventType::End);
+        sequence.annotate(&mut out, Key::Status.id(), &status);
+        if let Some(result) = &result {
+            sequence.annotate(&mut out, Key::Result.id(), result);
+        }
+        open.close(&mut out);
+        sequence.commit(out.written());
+    }
+
+    #[inline(always)]
+    fn need_kind(&mut self, kind: Kind) {
+        if self.described_kinds & 1 << kind as u32 == 0 {
+            self.describe_kind(kind);
+        }
+    }
+
+    #[cold]
+    fn describe_kind(&mut self, kind: Kind) {
+        self.described_kinds |= 1 << kind as u32;
+        let (sequence, tracks, id) = (&mut self.sequence, self.tracks, kind.id());
+        tracks.describe_group(sequence, Track::MoreObjects(kind), Track::Objects, &format!("{id} (more)"));
+        tracks.describe_counter(sequence, Track::Count(kind), &format!("{id} count"), track::UNIT_COUNT);
+        tracks.describe_counter(sequence, Track::Bytes(kind), &format!("{id} bytes"), track::UNIT_BYTES);
+    }
+
+    #[inline]
+    pub fn created(&mut self, object: Name, parent: Option<Name>, bytes: u64, label: Option<&str>, level: Level) {
+        let time = now();
+        self.last_creation = Some((object, time));
+        self.need_kind(object.kind);
+        let (sequence, tracks, mut out) = self.parts();
+        let others = level.count.saturating_sub(1);
+        let group = if others < ROWS { Track::Objects } else { Track::MoreObjects(object.kind) };
+        tracks.describe_row(sequence, &mut out, Track::Object(object), group, object.kind.id(), others);
+        let open = sequence.event(&mut out, time, EventType::Begin);
+        out.number(event::TRACK, tracks.uuid(Track::Object(object)));
+        out.number(event::CATEGORY, Category::Object.id());
+        let name = out.open(event::NAME);
+        out.name(object);
+        out.close(name);
+        if let Some(parent) = parent {
+            sequence.annotate(&mut out, Key::Parent.id(), &Value::Object(parent));
+        }
+        if bytes != 0 {
+            sequence.annotate(&mut out, Key::Bytes.id(), &Value::Number(bytes));
+        }
+        if let Some(label) = label {
+            sequence.annotate(&mut out, Key::Label.id(), &Value::Text(label));
+        }
+        add_counters(&mut out, tracks, object.kind, bytes, level);
+        open.close(&mut out);
+        sequence.commit(out.written());
+    }
+
+    #[inline]
+    pub fn deleted(&mut self, object: Name, bytes: u64, level: Level) {
+        let time = now();
+        self.need_kind(object.kind);
+        let (sequence, tracks, mut out) = self.parts();
+        let open = sequence.event(&mut out, time, EventType::End);
+        out.number(event::TRACK, tracks.uuid(Track::Object(object)));
+        add_counters(&mut out, tracks, object.kind, bytes, level);
+        open.close(&mut out);
+        sequence.commit(out.written());
+    }
+
+    pub fn held(&mut self, object: Name) {
+        let (sequence, tracks, mut out) = self.parts();
+        let open = sequence.event(&mut out, now(), EventType::Begin);
+        out.number(event::TRACK, tracks.uuid(Track::Object(object)));
+        out.number(event::CATEGORY, Category::Held.id());
+        out.text(event::NAME, "held");
+        open.close(&mut out);
+        sequence.commit(out.written());
+    }
+
+    /// Ends the innermost slice of a track.
+    pub fn end(&mut self, track: Track, time: u64) {
+        let (sequence, tracks, mut out) = self.parts();
+        let open = sequence.event(&mut out, time, EventType::End);
+        out.number(event::TRACK, tracks.uuid(track));
+        open.close(&mut out);
+        sequence.commit(out.written());
+    }
+
+    pub fn counter(&mut self, kind: Kind, counter: Track, value: u64) {
+        self.need_kind(kind);
+        let (sequence, tracks, mut out) = self.parts();
+        let open = sequence.event(&mut out, now(), EventType::Counter);
+        out.number(event::TRACK, tracks.uuid(counter));
+        out.number(event::COUNTER_VALUE, value);
+        open.close(&mut out);
+        sequence.commit(out.written());
+    }
+
+    fn need_queue(&mut self, queue: Name) {
+        let slot = queue.serial as usize % self.described_queues.len();
+        if self.described_queues[slot].replace(queue.serial) != Some(queue.serial) {
+            self.tracks.describe_group(&mut self.sequence, Track::Queue(queue), Track::Queues, &queue.to_string());
+        }
+    }
+
+    pub fn enqueued(
+        &mut self,
+        command: u64,
+        queue: Name,
+        call: &str,
+        kernel: Option<&str>,
+        after: &[u64],
+        others: u64,
+    ) {
+        let time = if self.call_began == 0 { now() } else { self.call_began };
+        self.need_queue(queue);
+        let (sequence, tracks, mut out) = self.parts();
+        let after = &after[..after.len().min(MOST_WAITS)];
+        let first_flow = link(sequence, &mut out, time, None, "enqueue");
+        for &earlier in after {
+            link(sequence, &mut out, time, Some(tracks.uuid(Track::Pending(earlier))), "awaited");
+        }
+        tracks.describe_row(sequence, &mut out, Track::Pending(command), Track::Queue(queue), "pending", others);
+        let open = sequence.event(&mut out, time, EventType::Begin);
+        out.number(event::TRACK, tracks.uuid(Track::Pending(command)));
+        out.number(event::CATEGORY, Category::Command.id());
+        out.text(event::NAME, kernel.unwrap_or(call));
+        for flow in first_flow..=first_flow + after.len() as u64 {
+            out.fixed(event::FLOW_END, flow);
+        }
+        out.fixed(event::FLOW, tracks.uuid(Track::OnDevice(command)));
+        sequence.annotate(&mut out, Key::Call.id(), &Value::Text(call));
+        sequence.annotate(&mut out, Key::Command.id(), &Value::Number(command));
+        open.close(&mut out);
+        sequence.commit(out.written());
+    }
+
+    pub fn ran(&mut self, times: &DeviceTimes, start: u64, end: u64) {
+        self.need_queue(times.queue);
+        let (sequence, tracks, mut out) = self.parts();
+        let row = Track::OnDevice(times.command);
+        tracks.describe_row(sequence, &mut out, row, Track::Queue(times.queue), "device", 0);
+        let open = sequence.event(&mut out, start, EventType::Begin);
+        out.number(event::TRACK, tracks.uuid(row));
+        out.number(event::CATEGORY, Category::Device.id());
+        out.text(event::NAME, times.label);
+        out.fixed(event::FLOW, tracks.uuid(row));
+        sequence.annotate(&mut out, Key::Command.id(), &Value::Number(times.command));
+        open.close(&mut out);
+        sequence.commit(out.written());
+        self.end(row, end);
+    }
+
+    pub fn mark(&mut self, mark: &Mark) {
+        let (time, in_call) = (now(), self.call_began != 0);
+        self.last_creation = None;
+        let (sequence, tracks, mut out) = self.parts();
+        let flow = in_call.then(|| link(sequence, &mut out, time, None, "finding"));
+        let open = sequence.event(&mut out, time, EventType::Instant);
+        out.number(event::TRACK, tracks.uuid(Track::Findings));
+        out.number(event::CATEGORY, Category::Finding.id());
+        out.text(event::NAME, mark.rule.id());
+        if let Some(flow) = flow {
+            out.fixed(event::FLOW_END, flow);
+        }
+        for (key, text) in
+            [(Key::Severity, mark.severity.id()), (Key::Kind, mark.kind.id()), (Key::Message, mark.message)]
+        {
+            sequence.annotate(&mut out, key.id(), &Value::Text(text));
+        }
+        open.close(&mut out);
+        sequence.commit(out.written());
+    }
+}
+
+/// The counters ride on the event that changed them, which is half the size of events of their own.
+#[inline(always)]
+fn add_counters(out: &mut Encoder, tracks: Tracks, kind: Kind, changed_bytes: u64, level: Level) {
+    out.number(event::EXTRA_COUNTER_TRACK, tracks.uuid(Track::Count(kind)));
+    out.number(event::EXTRA_COUNTER_VALUE, level.count);
+    if changed_bytes != 0 {
+        out.number(event::EXTRA_COUNTER_TRACK, tracks.uuid(Track::Bytes(kind)));
+        out.number(event::EXTRA_COUNTER_VALUE, level.bytes);
+    }
+}
+
+/// Starts a flow inside the open slice of `track`, or of this thread. That takes an instant, because the
+/// slice's own packet was written before the flow was known.
+fn link(sequence: &mut Sequence, out: &mut Encoder, time: u64, track: Option<u64>, name: &str) -> u64 {
+    let flow = sequence.new_flow();
+    let open = sequence.event(out, time, EventType::Instant);
+    if let Some(track) = track {
+        out.number(event::TRACK, track);
+    }
+    out.number(event::CATEGORY, Category::Link.id());
+    out.text(event::NAME, name);
+    out.fixed(event::FLOW, flow);
+    open.close(out);
+    flow
+}
