@@ -1,9 +1,26 @@
 //! Call stacks: captured and stored once while the program runs, turned into lines only for a report.
 
+mod context;
+mod depot;
+mod frame_rules;
+mod image;
+mod memo;
+mod modules;
+mod python;
+mod shared;
 pub mod symbols;
+mod system;
+#[cfg(test)]
+mod tests;
+mod thread;
+mod walk;
 
 use crate::record::{Module, Site};
 use crate::rules::SiteId;
+use std::sync::OnceLock;
+
+/// The name of an OpenCL call. The second reference makes it one word, which is cheap to compare.
+type Call = &'static &'static str;
 
 pub struct Settings {
     pub depth: usize,
@@ -11,21 +28,53 @@ pub struct Settings {
     pub test_env: Option<String>,
 }
 
-/// Called once, before the first capture.
-pub fn init(_settings: Settings) {}
+/// What is found out once. Finding it takes the dynamic linker's locks, which a capture must not need.
+struct Process {
+    depth: usize,
+    images: image::Finder,
+    context: Option<context::Sources>,
+    thread_exit: Option<libc::pthread_key_t>,
+}
 
-/// The site of the OpenCL call `call` that this thread is in. Equal stacks give equal ids.
+static PROCESS: OnceLock<Process> = OnceLock::new();
+
+impl Process {
+    fn new(settings: Settings) -> Process {
+        shared::guard_forks();
+        Process {
+            depth: settings.depth,
+            images: image::Finder::new(),
+            context: context::Sources::find(settings.test_env),
+            thread_exit: thread::exit_key(),
+        }
+    }
+
+    fn get() -> &'static Process {
+        PROCESS.get_or_init(|| Process::new(Settings { depth: 64, test_env: None }))
+    }
+}
+
+/// Called once, before the first capture, and before registering a fork handler that takes a lock under which
+/// this module is used.
+pub fn init(settings: Settings) {
+    PROCESS.get_or_init(|| Process::new(settings));
+}
+
+/// The site of the OpenCL call `call` that this thread is in. Equal stacks give equal ids. It is `NONE` only if
+/// a signal or fork handler interrupts this module while it holds its lock.
 #[inline(always)]
-pub fn capture(_call: &'static &'static str) -> SiteId {
-    SiteId(1)
+pub fn capture(call: Call) -> SiteId {
+    SiteId(thread::enter(call))
 }
 
 /// Any id from 1 to the highest that `capture` has returned.
 pub fn site(id: SiteId) -> Site {
-    Site { id, call: String::new(), frames: Vec::new(), script: Vec::new(), test: None }
+    let trace = shared::with(|shared| shared.depot.get(id)).flatten();
+    trace.unwrap_or_default().to_site(id)
 }
 
 /// A module that one of the sites names.
 pub fn module(id: u32) -> Module {
-    Module { id, path: String::new(), build_id: None }
+    let module = shared::with(|shared| shared.modules.get(id).cloned()).flatten();
+    module.unwrap_or(Module { id, path: String::new(), build_id: None })
 }

@@ -1,0 +1,89 @@
+//! What tells two calls with one native stack apart: the Python frames and the running test.
+
+use super::depot::Trace;
+use super::python::{Interpreter, Lines};
+use super::{Process, shared};
+use crate::rules::SiteId;
+use rustc_hash::FxHashMap;
+use std::ffi::{CStr, CString};
+use std::sync::Arc;
+
+/// The caches of one thread start afresh beyond this many entries.
+const MOST_CACHED: usize = 1 << 13;
+
+pub struct Sources {
+    python: Option<Interpreter>,
+    test_env: Option<CString>,
+}
+
+impl Sources {
+    /// `None` if there is nothing to look at, as in most programs.
+    pub fn find(test_env: Option<String>) -> Option<Sources> {
+        let (python, test_env) = (Interpreter::find(), test_env.and_then(|name| CString::new(name).ok()));
+        (python.is_some() || test_env.is_some()).then_some(Sources { python, test_env })
+    }
+
+    /// To be used at once, as it points into the environment.
+    fn running_test(&self) -> Option<&[u8]> {
+        self.test_env.as_deref().and_then(variable).or_else(|| {
+            let test = self.python.as_ref().and_then(|_| variable(c"PYTEST_CURRENT_TEST"))?;
+            let phases = [&b" (call)"[..], b" (setup)", b" (teardown)"];
+            phases.into_iter().find_map(|phase| test.strip_suffix(phase)).or(Some(test))
+        })
+    }
+}
+
+fn variable(name: &CStr) -> Option<&[u8]> {
+    // SAFETY: `getenv` gives NULL or a C string, and glibc never frees one that `setenv` made.
+    let value = unsafe { libc::getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) };
+    value.map(CStr::to_bytes).filter(|value| !value.is_empty())
+}
+
+pub struct Context {
+    sources: &'static Sources,
+    lines: Lines,
+    /// The native site, and then the number in `lines` of each Python frame.
+    key: Vec<u32>,
+    /// The sites seen during `test`.
+    sites: FxHashMap<Box<[u32]>, SiteId>,
+    test: Option<Box<[u8]>>,
+}
+
+impl Context {
+    pub fn new(sources: &'static Sources) -> Context {
+        Context { sources, lines: Lines::default(), key: Vec::new(), sites: FxHashMap::default(), test: None }
+    }
+
+    /// The site that is `native` with the present Python frames and test.
+    pub fn refine(&mut self, native: SiteId) -> SiteId {
+        let test = self.sources.running_test();
+        if test != self.test.as_deref() {
+            self.test = test.map(Box::from);
+            self.sites.clear();
+        }
+        if self.sites.len().max(self.lines.count()) > MOST_CACHED {
+            self.lines = Lines::default();
+            self.sites.clear();
+        }
+        self.key.clear();
+        self.key.push(native.0);
+        if let Some(python) = &self.sources.python {
+            self.lines.read(python, Process::get().depth, &mut self.key);
+        }
+        if self.key.len() == 1 && self.test.is_none() {
+            return native;
+        }
+        self.sites.get(&self.key[..]).copied().or_else(|| self.intern(native)).unwrap_or(native)
+    }
+
+    fn intern(&mut self, native: SiteId) -> Option<SiteId> {
+        let script = self.key[1..].iter().map(|&number| self.lines.frame(number)).collect();
+        let test = self.test.as_deref().map(|test| Arc::from(String::from_utf8_lossy(test)));
+        let site = shared::with(|shared| {
+            let native = shared.depot.get(native)?;
+            Some(shared.depot.intern(Trace { call: native.call, frames: native.frames.clone(), script, test }))
+        })??;
+        self.sites.insert(self.key[..].into(), site);
+        Some(site)
+    }
+}

@@ -1,0 +1,152 @@
+//! One thread's memory of its stacks, which turns unwinding into comparing a few words.
+//!
+//! Unwinding is a function of where it starts and of the words that it reads, and each word decides where the
+//! next one is. So the stacks with one start form a tree that forks at the first word that differs, and comparing
+//! in order reads only what the unwinder would read.
+
+use super::Call;
+use super::image::{Finder, Guard};
+use crate::rules::SiteId;
+use rustc_hash::FxHashMap;
+
+const RECENT: usize = 256;
+/// The memo starts afresh beyond this many words, which take 2 MiB.
+const MOST_CHECKS: usize = 1 << 17;
+
+#[derive(Clone, Copy)]
+pub struct Check {
+    pub address: usize,
+    pub value: usize,
+}
+
+/// All that a walk's result depends on.
+#[derive(Default)]
+pub struct Proof {
+    pub checks: Vec<Check>,
+    pub guards: Vec<Guard>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Start {
+    anchor: usize,
+    call: usize,
+}
+
+impl Start {
+    #[inline(always)]
+    pub fn new(anchor: usize, call: Call) -> Start {
+        Start { anchor, call: std::ptr::from_ref(call) as usize }
+    }
+
+    #[inline(always)]
+    fn slot(self) -> usize {
+        (((self.anchor ^ self.call) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT.ilog2())) as usize
+    }
+}
+
+/// Where in the tree a stack hangs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Link {
+    Root(Start),
+    /// Like the stack `parent` up to its check number `position`, where it has `value`.
+    Fork {
+        parent: u32,
+        position: u32,
+        value: usize,
+    },
+}
+
+struct Known {
+    start: Start,
+    checks: Box<[Check]>,
+    guards: Box<[Guard]>,
+    site: SiteId,
+}
+
+impl Known {
+    /// The position and the present value of the first word from `from` on that differs.
+    ///
+    /// # Safety
+    /// The running stack has this `start`, the checks before `from` hold, and the guards hold.
+    #[inline(always)]
+    unsafe fn first_difference(&self, from: usize) -> Option<(usize, usize)> {
+        self.checks.iter().enumerate().skip(from).find_map(|(position, check)| {
+            // SAFETY: all words so far are as they were, so this one is in a live frame, as it was then.
+            let value = unsafe { (check.address as *const usize).read_volatile() };
+            (value != check.value).then_some((position, value))
+        })
+    }
+
+    /// # Safety
+    /// As for `first_difference` from 0.
+    #[inline(always)]
+    unsafe fn holds(&self) -> bool {
+        // SAFETY: as above; `all` and `&&` stop at the first difference.
+        let same = |check: &Check| unsafe { (check.address as *const usize).read_volatile() } == check.value;
+        // The compiler does not unroll a loop with an early exit.
+        let (fours, rest) = self.checks.as_chunks();
+        fours.iter().all(|[a, b, c, d]| same(a) && same(b) && same(c) && same(d)) && rest.iter().all(same)
+    }
+}
+
+pub struct Memo {
+    /// For each hash of a start, the stack that was last seen there.
+    recent: [u32; RECENT],
+    stacks: Vec<Known>,
+    links: FxHashMap<Link, u32>,
+    check_count: usize,
+}
+
+impl Default for Memo {
+    fn default() -> Memo {
+        Memo { recent: [0; RECENT], stacks: Vec::new(), links: FxHashMap::default(), check_count: 0 }
+    }
+}
+
+impl Memo {
+    /// The site, if this stack is the one last seen at `start` and passes through no library that can be unloaded.
+    ///
+    /// # Safety
+    /// `start` is of the running stack.
+    #[inline(always)]
+    pub unsafe fn repeated(&self, start: Start) -> Option<SiteId> {
+        let known = self.stacks.get(self.recent[start.slot()] as usize)?;
+        // SAFETY: the start is the same, and there are no guards.
+        (known.start == start && known.guards.is_empty() && unsafe { known.holds() }).then_some(known.site)
+    }
+
+    /// The site, or else where to `insert` it.
+    ///
+    /// # Safety
+    /// `start` is of the running stack.
+    pub unsafe fn find(&mut self, start: Start, images: &Finder) -> Result<SiteId, Link> {
+        let (mut link, mut from, mut checked) = (Link::Root(start), 0, &[][..]);
+        while let Some(&index) = self.links.get(&link) {
+            let known = &self.stacks[index as usize];
+            if !known.guards.iter().all(|guard| checked.contains(guard) || images.still_loaded(guard)) {
+                *self = Memo::default();
+                return Err(Link::Root(start));
+            }
+            checked = &known.guards;
+            // SAFETY: the links led here, so the start and the earlier words are the same.
+            let Some((position, value)) = (unsafe { known.first_difference(from) }) else {
+                self.recent[start.slot()] = index;
+                return Ok(known.site);
+            };
+            (link, from) = (Link::Fork { parent: index, position: position as u32, value }, position + 1);
+        }
+        Err(link)
+    }
+
+    pub fn insert(&mut self, start: Start, mut link: Link, proof: Proof, site: SiteId) {
+        if self.check_count > MOST_CHECKS {
+            *self = Memo::default();
+            link = Link::Root(start);
+        }
+        let index = self.stacks.len() as u32;
+        self.check_count += proof.checks.len();
+        self.stacks.push(Known { start, checks: proof.checks.into(), guards: proof.guards.into(), site });
+        self.links.insert(link, index);
+        self.recent[start.slot()] = index;
+    }
+}

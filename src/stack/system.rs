@@ -1,0 +1,33 @@
+//! The system's unwinder: a hundred times slower than the memo, but it knows every architecture and frame.
+
+use std::ffi::{c_int, c_void};
+
+type Visit<'a> = &'a mut dyn FnMut(usize, usize) -> bool;
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(each: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int, data: *mut c_void) -> c_int;
+    fn _Unwind_GetIPInfo(frame: *mut c_void, interrupted: *mut c_int) -> usize;
+    fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
+}
+
+/// Gives `visit` the return address of each frame above the stack address `anchor`, until it returns false.
+pub fn walk(anchor: usize, mut visit: impl FnMut(usize) -> bool) {
+    unsafe extern "C" fn each(frame: *mut c_void, visit: *mut c_void) -> c_int {
+        const GO_ON: c_int = 0;
+        const STOP: c_int = 4;
+        let mut interrupted = 0;
+        // SAFETY: `frame` comes from the unwinder, and `visit` is the closure below.
+        unsafe {
+            // A signal leaves the address of an instruction, where a call leaves the address after one.
+            let address = _Unwind_GetIPInfo(frame, &mut interrupted) + usize::from(interrupted != 0);
+            if (*visit.cast::<Visit>())(address, _Unwind_GetCFA(frame)) { GO_ON } else { STOP }
+        }
+    }
+    let mut passed = false;
+    let mut visit: Visit = &mut |address, sp| {
+        passed |= sp > anchor;
+        !passed || visit(address)
+    };
+    // SAFETY: `visit` outlives the call.
+    unsafe { _Unwind_Backtrace(each, (&raw mut visit).cast()) };
+}

@@ -1,0 +1,152 @@
+//! A capture from start to end, and the state that each thread keeps for it.
+
+use super::context::Context;
+use super::depot::Trace;
+use super::memo::{Link, Memo, Start};
+use super::walk::Walker;
+use super::{Call, Process, shared};
+use crate::rules::SiteId;
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{Ordering, compiler_fence};
+
+struct State {
+    process: &'static Process,
+    memo: Memo,
+    walker: Walker,
+    context: Option<Box<Context>>,
+}
+
+/// The state is in use further up this stack, or the thread is ending.
+const UNAVAILABLE: *mut State = ptr::without_provenance_mut(1);
+
+thread_local! {
+    static STATE: Cell<*mut State> = const { Cell::new(ptr::null_mut()) };
+}
+
+/// A key whose destructor frees the state. Those run after the destructors of C++ thread-locals.
+pub fn exit_key() -> Option<libc::pthread_key_t> {
+    unsafe extern "C" fn free(state: *mut c_void) {
+        STATE.set(UNAVAILABLE);
+        // SAFETY: the key holds the box that `capture_without_state` made, and nothing can reach it now.
+        drop(unsafe { Box::from_raw(state.cast::<State>()) });
+    }
+    let mut key = 0;
+    // SAFETY: the layer is never unloaded, so the destructor stays.
+    (unsafe { libc::pthread_key_create(&mut key, Some(free)) } == 0).then_some(key)
+}
+
+/// Puts `rbp` next to the return address, so that all that unwinding needs is in memory at one address.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+pub extern "C-unwind" fn enter(call: Call) -> u32 {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_adjust_cfa_offset 8",
+        "mov rsi, rsp",
+        "call {capture}",
+        "add rsp, 8",
+        ".cfi_adjust_cfa_offset -8",
+        "ret",
+        ".cfi_endproc",
+        capture = sym capture,
+    )
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(never)]
+pub fn enter(call: Call) -> u32 {
+    let anchor = 0usize;
+    // SAFETY: on this architecture the anchor only marks where the caller's frames begin.
+    unsafe { capture(call, std::hint::black_box(&raw const anchor) as usize) }
+}
+
+/// # Safety
+/// Only `enter` calls it.
+unsafe extern "C-unwind" fn capture(call: Call, anchor: usize) -> u32 {
+    STATE.with(|slot| {
+        let pointer = slot.get();
+        if pointer.addr() <= UNAVAILABLE.addr() {
+            // SAFETY: the anchor is that of the running stack.
+            return unsafe { capture_without_state(call, anchor) }.0;
+        }
+        // SAFETY: only this thread has the pointer, and the memo is only read. A signal handler could change it
+        // meanwhile, so the slot is emptied first.
+        let site = unsafe {
+            slot.set(UNAVAILABLE);
+            compiler_fence(Ordering::SeqCst);
+            let state = &mut *pointer;
+            match state.memo.repeated(Start::new(anchor, call)) {
+                Some(site) if state.context.is_none() => site,
+                native => state.capture(call, anchor, native),
+            }
+        };
+        compiler_fence(Ordering::SeqCst);
+        slot.set(pointer);
+        site.0
+    })
+}
+
+/// # Safety
+/// `anchor` is that of the running stack.
+#[cold]
+#[inline(never)]
+unsafe fn capture_without_state(call: Call, anchor: usize) -> SiteId {
+    let is_first = STATE.replace(UNAVAILABLE).is_null();
+    let process = Process::get();
+    let context = process.context.as_ref().map(|sources| Box::new(Context::new(sources)));
+    let mut state = Box::new(State { process, memo: Memo::default(), walker: Walker::default(), context });
+    // SAFETY: passed on from the caller.
+    let site = unsafe { state.capture(call, anchor, None) };
+    if is_first {
+        let state = Box::into_raw(state);
+        if let Some(key) = process.thread_exit {
+            // SAFETY: the key is never deleted.
+            unsafe { libc::pthread_setspecific(key, state.cast()) };
+        }
+        STATE.set(state);
+    }
+    site
+}
+
+impl State {
+    /// # Safety
+    /// `anchor` is that of the running stack.
+    #[inline(never)]
+    unsafe fn capture(&mut self, call: Call, anchor: usize, native: Option<SiteId>) -> SiteId {
+        // SAFETY: passed on from the caller.
+        let found =
+            native.map_or_else(|| unsafe { self.memo.find(Start::new(anchor, call), &self.process.images) }, Ok);
+        let native = found.unwrap_or_else(|link| keeping_errno(|| self.unwind(call, anchor, link)));
+        match &mut self.context {
+            Some(context) if native != SiteId::NONE => keeping_errno(|| context.refine(native)),
+            _ => native,
+        }
+    }
+
+    #[cold]
+    fn unwind(&mut self, call: Call, anchor: usize, link: Link) -> SiteId {
+        // Without the lock a walk could not name its modules, and would remember that.
+        if shared::is_held() {
+            return SiteId::NONE;
+        }
+        let walk = self.walker.walk(self.process, anchor);
+        let trace = Trace { call, frames: walk.frames, ..Trace::default() };
+        let site = shared::with(|shared| shared.depot.intern(trace)).unwrap_or(SiteId::NONE);
+        if walk.proven {
+            self.memo.insert(Start::new(anchor, call), link, walk.proof, site);
+        }
+        site
+    }
+}
+
+fn keeping_errno<T>(action: impl FnOnce() -> T) -> T {
+    // SAFETY: this is the address of the calling thread's `errno`.
+    let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    let result = action();
+    // SAFETY: as above.
+    unsafe { *errno = saved };
+    result
+}

@@ -1,0 +1,146 @@
+//! Unwinds a stack that the memo does not know, and notes every word that the result depends on.
+
+use super::frame_rules::{self, CallerBp, CallerSp, Rule};
+use super::image::{Guard, PAGE};
+use super::memo::{Check, Proof};
+use super::{Process, modules, system};
+use rustc_hash::FxHashMap;
+
+/// The most frames of layers and loaders that one walk passes.
+const MOST_HIDDEN: usize = 256;
+const MOST_PLACES: usize = 1 << 14;
+
+/// What is known about one return address.
+#[derive(Clone, Copy)]
+struct Place {
+    /// `None` in a layer or a loader.
+    frame: Option<(u32, u64)>,
+    rule: Rule,
+    guard: Option<Guard>,
+}
+
+#[derive(Default)]
+pub struct Walker {
+    places: FxHashMap<usize, Place>,
+}
+
+#[derive(Default)]
+pub struct Walk {
+    pub frames: Vec<(u32, u64)>,
+    pub proof: Proof,
+    /// Any stack for which `proof` holds has these frames.
+    pub proven: bool,
+    hidden: usize,
+}
+
+enum End {
+    Outermost,
+    Unreadable,
+    Unusual,
+}
+
+impl Walker {
+    /// On x86-64, `anchor` points at the caller's `rbp`, with the return address after it.
+    pub fn walk(&mut self, process: &Process, anchor: usize) -> Walk {
+        if cfg!(target_arch = "x86_64") {
+            let mut walk = Walk::default();
+            match self.follow_rules(process, anchor, &mut walk).unwrap_or(End::Unreadable) {
+                End::Outermost => return Walk { proven: true, ..walk },
+                End::Unreadable => return walk,
+                End::Unusual => {}
+            }
+        }
+        let mut walk = Walk::default();
+        system::walk(anchor, |address| self.add_frame(process, address, &mut walk).is_some());
+        walk
+    }
+
+    fn follow_rules(&mut self, process: &Process, anchor: usize, walk: &mut Walk) -> Option<End> {
+        let mut stack = Stack { readable_page: anchor / PAGE };
+        // A saved `rbp` is read only once a frame needs it: in most code it is data that differs on each call.
+        let (mut sp, mut bp_slot) = (anchor + 16, anchor);
+        loop {
+            let address = stack.read(sp - 8, &mut walk.proof)?;
+            let (caller_sp, caller_bp) = match self.add_frame(process, address, walk) {
+                Some(Rule::Step { caller_sp, caller_bp }) => (caller_sp, caller_bp),
+                Some(Rule::Unusual) => return Some(End::Unusual),
+                Some(Rule::Last) | None => return Some(End::Outermost),
+            };
+            let mut read = |address| stack.read(address, &mut walk.proof);
+            let next_sp = match caller_sp {
+                CallerSp::SpPlus(offset) => sp.checked_add_signed(offset)?,
+                CallerSp::BpPlus(offset) => read(bp_slot)?.checked_add_signed(offset)?,
+                CallerSp::StoredAtBp(offset) => read(bp_slot)?.checked_add_signed(offset).and_then(&mut read)?,
+            };
+            bp_slot = match caller_bp {
+                CallerBp::Unchanged => bp_slot,
+                CallerBp::StoredAtCallerSp(offset) => next_sp.checked_add_signed(offset)?,
+                CallerBp::StoredAtBp(offset) => read(bp_slot)?.checked_add_signed(offset)?,
+            };
+            // It may go down as well as up, where a function ran its callee on another stack.
+            sp = Some(next_sp).filter(|&sp| sp >= PAGE)?;
+        }
+    }
+
+    /// `None` ends the walk: the stack is deep enough, or the address is in no file, as with generated code.
+    fn add_frame(&mut self, process: &Process, address: usize, walk: &mut Walk) -> Option<Rule> {
+        let guards = &mut walk.proof.guards;
+        let current = |guard: Guard| guards.contains(&guard) || process.images.still_loaded(&guard);
+        let place = match self.places.get(&address) {
+            Some(place) if place.guard.is_none_or(current) => *place,
+            _ => self.learn(process, address)?,
+        };
+        guards.extend(place.guard.filter(|guard| !guards.contains(guard)));
+        match place.frame {
+            Some(frame) if walk.frames.len() < process.depth => walk.frames.push(frame),
+            _ => walk.hidden += 1,
+        }
+        (walk.frames.len() < process.depth && walk.hidden < MOST_HIDDEN).then_some(place.rule)
+    }
+
+    fn learn(&mut self, process: &Process, address: usize) -> Option<Place> {
+        // A call that never returns can be the last instruction of its function.
+        let inside_call = address.checked_sub(1)?;
+        let (image, guard) = process.images.at(inside_call)?;
+        let place = Place {
+            frame: modules::id_of(&image).map(|id| (id, address.wrapping_sub(image.bias) as u64)),
+            rule: if cfg!(target_arch = "x86_64") { frame_rules::rule_at(&image, inside_call) } else { Rule::Unusual },
+            guard,
+        };
+        if self.places.len() >= MOST_PLACES {
+            self.places.clear();
+        }
+        self.places.insert(address, place);
+        Some(place)
+    }
+}
+
+/// Reads a stack whose bounds nobody knows, such as a fibre's, with tables that may be wrong.
+struct Stack {
+    readable_page: usize,
+}
+
+impl Stack {
+    fn read(&mut self, address: usize, proof: &mut Proof) -> Option<usize> {
+        if !address.is_multiple_of(size_of::<usize>())
+            || (address / PAGE != self.readable_page && !is_readable(address))
+        {
+            return None;
+        }
+        self.readable_page = address / PAGE;
+        // SAFETY: the word is aligned, and in a page that can be read.
+        let value = unsafe { (address as *const usize).read_volatile() };
+        proof.checks.push(Check { address, value });
+        Some(value)
+    }
+}
+
+/// Has the kernel read the word, by a wait that ends at once. Unlike `process_vm_readv`, no sandbox forbids it.
+fn is_readable(address: usize) -> bool {
+    const UNLIKELY: u32 = 0x5ca1_ab1f;
+    let no_time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the kernel checks the address, and writes nothing.
+    let status = unsafe { libc::syscall(libc::SYS_futex, address, wait, UNLIKELY, &raw const no_time) };
+    status == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+}
