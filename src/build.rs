@@ -8,6 +8,7 @@ use std::process::Command;
 const NESTED: &str = "CLSAN_BUILDING_LAYER";
 
 fn main() {
+    println!("cargo::rustc-check-cfg=cfg(switch_library)");
     println!("cargo::rerun-if-env-changed={NESTED}");
     if env::var_os(NESTED).is_some() {
         return;
@@ -17,8 +18,8 @@ fn main() {
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let linting = env::var("RUSTC_WORKSPACE_WRAPPER").is_ok_and(|wrapper| wrapper.contains("clippy"));
-    let layer = if linting { placeholder(out) } else { build_layer(out) };
-    embed("CLSAN_LAYER", &layer);
+    embed("CLSAN_SWITCH", &if linting { placeholder(&out) } else { build_switch(&out) });
+    embed("CLSAN_LAYER", &if linting { placeholder(&out) } else { build_layer(&out) });
 }
 
 /// The hash names the library's folder in the user's cache.
@@ -30,19 +31,19 @@ fn embed(variable: &str, library: &Path) {
 }
 
 /// Clippy links nothing, and its builds are kept apart from real ones.
-fn placeholder(out: PathBuf) -> PathBuf {
+fn placeholder(out: &Path) -> PathBuf {
     let path = out.join("no-layer");
     std::fs::write(&path, []).expect("OUT_DIR is writable");
     path
 }
 
-fn build_layer(out: PathBuf) -> PathBuf {
+fn build_layer(out: &Path) -> PathBuf {
     let profile = if env::var("PROFILE").as_deref() == Ok("release") { "layer" } else { "layer-dev" };
     let target = env::var("TARGET").expect("cargo sets TARGET");
     let status = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
         .args(["rustc", "--lib", "--crate-type", "cdylib", "--no-default-features"])
         .args(["--profile", profile, "--target", &target, "--target-dir"])
-        .arg(&out)
+        .arg(out)
         // Loaders may unload a layer, but its exit hook and the driver's callbacks still point into it.
         .args(["--", "-C", "link-arg=-Wl,-z,nodelete"])
         .env(NESTED, "1")
@@ -51,4 +52,20 @@ fn build_layer(out: PathBuf) -> PathBuf {
         .expect("cargo can be started");
     assert!(status.success(), "the layer did not build");
     out.join(target).join(profile).join("libclsan.so")
+}
+
+/// The switch has no dependency, not even `std`, so the compiler alone builds it.
+fn build_switch(out: &Path) -> PathBuf {
+    let library = out.join("libclsan-switch.so");
+    let status = Command::new(env::var_os("RUSTC").expect("cargo sets RUSTC"))
+        .args(["src/cli/switch/lib.rs", "--crate-name=switch", "--crate-type=cdylib", "--edition=2024"])
+        .args(["--cfg=switch_library", "-Copt-level=2", "-Clto", "-Cpanic=abort", "-Cstrip=symbols"])
+        .args(["-Clink-arg=-Wl,--no-undefined", "--target", &env::var("TARGET").expect("cargo sets TARGET")])
+        .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
+        .arg("-o")
+        .arg(&library)
+        .status()
+        .expect("rustc can be started");
+    assert!(status.success(), "the switch did not build");
+    library
 }

@@ -19,6 +19,12 @@ pub struct Library {
 pub static LAYER: Library =
     Library { name: "libclsan.so", bytes: include_bytes!(env!("CLSAN_LAYER")), hash: env!("CLSAN_LAYER_HASH") };
 
+pub static SWITCH: Library = Library {
+    name: "libclsan-switch.so",
+    bytes: include_bytes!(env!("CLSAN_SWITCH")),
+    hash: env!("CLSAN_SWITCH_HASH"),
+};
+
 impl Library {
     /// The library's path in the first cache that can hold it.
     pub fn unpack(&self) -> Result<PathBuf, String> {

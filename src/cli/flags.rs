@@ -5,6 +5,7 @@ use crate::options::{Colour, DECLARATIONS, Declaration, LogFormat, OnError, Opti
 use crate::rules::Rule;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub const VARIABLE: &str = "CLSAN_OPTIONS";
 
@@ -24,13 +25,22 @@ impl<const REPORT_ONLY: bool> Flags<REPORT_ONLY> {
 
     /// The flags over `CLSAN_OPTIONS`, whose bad entries are reported and left out.
     pub fn over_environment(&self) -> Result<Options, String> {
-        let (mut options, problems) = Options::parse(&std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy());
+        let (mut options, problems) = Options::parse(&in_environment());
         for problem in problems {
             say(format_args!("{VARIABLE}: {problem}"));
         }
         self.0.iter().try_for_each(|(name, value)| options.set(name, value))?;
         Ok(options)
     }
+}
+
+pub fn in_environment() -> String {
+    std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
 }
 
 fn flag(option: &'static Declaration) -> Arg {

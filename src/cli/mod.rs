@@ -1,9 +1,15 @@
 //! The `clsan` command.
 
+mod attach;
 mod cache;
+mod doctor;
 mod explain;
 mod flags;
+mod install;
 mod launch;
+mod loaders;
+#[cfg(test)]
+mod option_docs;
 mod records;
 mod report;
 mod run;
@@ -28,6 +34,14 @@ enum Command {
     DriverCheck(crate::probes::Arguments),
     /// Print the path of the layer, for OPENCL_LAYERS
     LayerPath,
+    /// Show the loaders, drivers and layers, and test that the layer loads
+    Doctor(doctor::Arguments),
+    /// Register the layer with a .lay file, for a folder or the system
+    Install(install::Arguments),
+    /// Remove what `install` wrote
+    Uninstall(install::Arguments),
+    #[command(hide = true)]
+    Inspect(doctor::inspect::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -37,6 +51,10 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => explain::run(arguments),
         Command::DriverCheck(arguments) => return crate::probes::run(arguments),
         Command::LayerPath => print_layer_path(),
+        Command::Doctor(arguments) => doctor::run(arguments),
+        Command::Install(arguments) => install::install(arguments),
+        Command::Uninstall(arguments) => install::uninstall(arguments),
+        Command::Inspect(arguments) => doctor::inspect::run(arguments),
     };
     ExitCode::from(outcome.unwrap_or_else(|problem| {
         terminal::say(problem);

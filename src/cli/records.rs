@@ -26,7 +26,7 @@ impl Records {
                 Err(error) => say(format_args!("{}; they will not be kept", cannot("write records to", parent)(error))),
             }
         }
-        Ok(Records { folder: scratch_folder()?, keep_in: None })
+        Ok(Records { folder: in_temporary_folder(new_folder)?, keep_in: None })
     }
 
     pub fn path(&self) -> &Path {
@@ -65,11 +65,11 @@ fn new_folder(parent: &Path) -> io::Result<TempDir> {
     tempfile::Builder::new().prefix("clsan-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
 }
 
-/// A private folder that goes when it is dropped.
-pub fn scratch_folder() -> Result<TempDir, String> {
+/// Creates something in TMPDIR or, failing that, in another of the usual places.
+pub fn in_temporary_folder<T>(create: impl Fn(&Path) -> io::Result<T>) -> Result<T, String> {
     let usual = std::env::temp_dir();
-    new_folder(&usual).or_else(|error| {
-        let other = ["/tmp", "/var/tmp", "/dev/shm"].iter().find_map(|parent| new_folder(Path::new(parent)).ok());
-        other.ok_or_else(|| cannot("create a temporary folder in", &usual)(error))
+    create(&usual).or_else(|error| {
+        let other = ["/tmp", "/var/tmp", "/dev/shm"].iter().find_map(|folder| create(Path::new(folder)).ok());
+        other.ok_or_else(|| cannot("create temporary files in", &usual)(error))
     })
 }

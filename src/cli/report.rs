@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder that the option `record` named
+    /// The folder that the option `record` named, or one record in it
     folder: PathBuf,
     #[command(flatten)]
     outputs: Outputs,
@@ -18,7 +18,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<u8, String> {
     let options = arguments.flags.over_environment()?;
-    std::fs::read_dir(&arguments.folder).map_err(cannot("read the folder", &arguments.folder))?;
+    std::fs::metadata(&arguments.folder).map_err(cannot("read", &arguments.folder))?;
     let verdict = Session::new(&options, arguments.outputs)?.finish(&arguments.folder, Ending::default());
     Ok(status::of(&verdict, &options))
 }

@@ -23,6 +23,13 @@ pub fn shown(text: impl AsRef<OsStr>) -> String {
     text.as_ref().to_string_lossy().chars().map(escaped).collect()
 }
 
+/// A path as one word of a shell command.
+pub fn quoted(text: impl AsRef<OsStr>) -> String {
+    let text = shown(text);
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 /// For `map_err`: "cannot VERB PATH: why".
 pub fn cannot(verb: &str, path: impl AsRef<OsStr>) -> impl Fn(io::Error) -> String {
     move |error| format!("cannot {verb} {}: {error}", shown(&path))
