@@ -19,5 +19,7 @@ mod summary;
 mod suppress;
 mod test_names;
 mod text;
+#[cfg(feature = "cli")]
+mod timeline;
 mod words;
 mod wrappers;

@@ -8,10 +8,11 @@ use super::process::Process;
 use super::summary::Console;
 use super::suppress::{self, Suppressions};
 use super::text::Style;
+use super::timeline::Timeline;
 use super::words::visible;
 use crate::options::Options;
-use crate::record::EXTENSION;
 use crate::record::read::Reader;
+use crate::record::{EXTENSION, Entry};
 use crate::rules::Severity;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -25,6 +26,21 @@ pub struct Outputs {
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// Write the report as one self-contained HTML page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write the report as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Write the report as SARIF 2.1.0
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Write the objects alive at exit, and those around each finding, as a Graphviz graph
+    #[arg(long, value_name = "FILE")]
+    pub dot: Option<PathBuf>,
+    /// Write the same graph as JSON
+    #[arg(long, value_name = "FILE")]
+    pub graph: Option<PathBuf>,
     /// Write a suppression file that silences this run's errors and warnings
     #[arg(long, value_name = "FILE")]
     pub gen_suppressions: Option<PathBuf>,
@@ -39,6 +55,7 @@ pub struct Session {
     baseline: Option<Baseline>,
     collector: Collector,
     console: Console,
+    timeline: Timeline,
     records: BTreeMap<OsString, (Reader, Process)>,
 }
 
@@ -75,6 +92,7 @@ impl Session {
             baseline: baseline.transpose()?,
             collector,
             console: Console::new(Style::new(options.colour, io::stderr().is_terminal())),
+            timeline: Timeline::default(),
             records: BTreeMap::new(),
             outputs,
         })
@@ -137,6 +155,9 @@ impl Session {
     fn read(&mut self, last: bool) {
         for (reader, process) in self.records.values_mut().filter(|(_, process)| last || !process.ended) {
             reader.read(last, |entry| {
+                if let (Entry::Sample { millis, tallies }, Some(_)) = (&entry, &self.outputs.html) {
+                    self.timeline.add(*millis, tallies, process, &mut self.collector.resolver);
+                }
                 if let Some(item) = self.collector.take(process, &entry)
                     && !self.quiet
                     && !self.baseline.as_ref().is_some_and(|baseline| baseline.may_know(item))
@@ -188,7 +209,7 @@ impl Session {
     }
 
     /// Returns a message for each file that could not be written.
-    fn write_files(&self, report: &Report, sources: &mut Sources) -> String {
+    fn write_files(&mut self, report: &Report, sources: &mut Sources) -> String {
         let mut failures = String::new();
         let mut write = |path: &Option<PathBuf>, render: &mut dyn FnMut() -> String| {
             if let Some(path) = path
@@ -199,6 +220,11 @@ impl Session {
         };
         let outputs = &self.outputs;
         write(&outputs.json, &mut || forms::json::render(report, sources));
+        write(&outputs.html, &mut || forms::html::render(report, &mut self.timeline, sources));
+        write(&outputs.junit, &mut || forms::junit::render(report));
+        write(&outputs.sarif, &mut || forms::sarif::render(report, &self.collector.resolver.wrappers, sources));
+        write(&outputs.dot, &mut || forms::graphs::dot(report));
+        write(&outputs.graph, &mut || forms::graphs::json(report));
         write(&outputs.gen_suppressions, &mut || suppress::generate(report));
         failures
     }

@@ -1,9 +1,13 @@
 //! The files that a report can be written to.
 
+pub mod graphs;
+pub mod html;
 pub mod json;
+pub mod junit;
+pub mod sarif;
 
 use super::input::read_source;
-use super::words::shortened;
+use super::words::{shortened, visible};
 use crate::stack::symbols::Frame;
 use rustc_hash::FxHashMap;
 
@@ -29,4 +33,10 @@ impl Sources {
     pub fn line(&mut self, frame: Option<&Frame>) -> Option<String> {
         self.around(frame, 0).pop().map(|(_, text)| text.trim().to_owned())
     }
+}
+
+/// One line of text, for an element or a quoted attribute of XML or HTML.
+fn escape(text: &str) -> String {
+    let markup = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
+    markup.iter().fold(visible(text), |text, (special, entity)| text.replace(*special, entity))
 }

@@ -1,0 +1,86 @@
+//! The object graph as DOT and as JSON: what is alive at exit, and what surrounded each finding.
+
+use super::SCHEMA;
+use super::json::{call, pretty};
+use crate::report::graph::Graph;
+use crate::report::model::Report;
+use crate::report::words::{shortened, visible};
+use crate::rules::{Relation, Rule, State};
+use serde_json::{Value, json};
+
+/// A graph with its title, and the index of its finding in the JSON report.
+struct Titled<'a> {
+    title: String,
+    finding: Option<usize>,
+    graph: &'a Graph,
+}
+
+/// Leaks have no graph of their own here: they are what is alive at exit.
+fn graphs(report: &Report) -> impl Iterator<Item = Titled<'_>> {
+    let findings = report.items.iter().enumerate().filter(|(_, item)| item.rule != Rule::Leak);
+    let surroundings = findings.filter(|(_, item)| !item.graph.nodes.is_empty()).map(|(at, item)| Titled {
+        title: format!("{} at {}", item.rule.id(), item.place()),
+        finding: Some(at),
+        graph: &item.graph,
+    });
+    std::iter::once(Titled { title: "alive at exit".to_owned(), finding: None, graph: &report.alive_at_exit })
+        .chain(surroundings)
+}
+
+pub fn json(report: &Report) -> String {
+    let graphs = graphs(report).map(|Titled { title, finding, graph }| {
+        let nodes = graph.nodes.iter().enumerate().map(|(id, node)| {
+            json!({
+                "id": id,
+                "kind": node.kind,
+                "name": node.first.map(|name| name.to_string()),
+                "label": node.label,
+                "state": node.state,
+                "count": node.count,
+                "bytes": node.bytes,
+                "call": call(&node.stack),
+                "location": node.stack.location(),
+            })
+        });
+        json!({ "title": title, "finding": finding, "nodes": nodes.collect::<Value>(), "edges": graph.edges })
+    });
+    pretty(&json!({ "schema": SCHEMA, "graphs": graphs.collect::<Value>() }))
+}
+
+pub fn dot(report: &Report) -> String {
+    let mut text = String::from(concat!(
+        "digraph clsan {\n  rankdir=LR;\n  fontname=\"sans-serif\";\n",
+        "  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\", fontsize=11];\n",
+        "  edge [color=\"#667085\", fontname=\"sans-serif\", fontsize=9];\n",
+    ));
+    for (number, Titled { title, graph, .. }) in graphs(report).enumerate() {
+        text += &format!("  subgraph cluster_{number} {{\n    label=\"{}\";\n", quoted(&title));
+        for (id, node) in graph.nodes.iter().enumerate() {
+            let place = (!node.stack.frames.is_empty()).then(|| node.stack.place());
+            let label: Vec<_> =
+                [node.title(), node.condition()].iter().chain(&place).map(|line| quoted(line)).collect();
+            let look = match node.state {
+                State::Owned => "fillcolor=\"#dbeafe\"",
+                State::Held => "fillcolor=\"#fef3c7\"",
+                State::Deleted => "fillcolor=\"#fee2e2\", style=\"rounded,filled,dashed\"",
+            };
+            text += &format!("    n{number}_{id} [label=\"{}\", {look}];\n", label.join("\\n"));
+        }
+        for edge in &graph.edges {
+            let (label, style) = match edge.relation {
+                Relation::Child => ("kept alive by", "solid"),
+                Relation::Argument => ("argument", "dashed"),
+                Relation::Command => ("command", "dotted"),
+            };
+            text +=
+                &format!("    n{number}_{} -> n{number}_{} [label=\"{label}\", style={style}];\n", edge.from, edge.to);
+        }
+        text += "  }\n";
+    }
+    text + "}\n"
+}
+
+/// Graphviz expands backslash sequences and HTML entities inside a quoted label.
+fn quoted(text: &str) -> String {
+    visible(&shortened(text, 200)).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+}
