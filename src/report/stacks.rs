@@ -50,8 +50,6 @@ pub struct Resolver {
     pub wrappers: Wrappers,
     test_names: TestNames,
     symbolizer: Option<Symbolizer>,
-    /// By path and build id, as module ids hold for one process only.
-    addresses: FxHashMap<(String, Option<String>, u64), Vec<Frame>>,
     ids: FxHashMap<Vec<Frame>, usize>,
 }
 
@@ -61,25 +59,13 @@ impl Resolver {
             wrappers: Wrappers { patterns: options.wrappers.clone() },
             test_names: TestNames::new(options.test_frame.clone()),
             symbolizer: None,
-            addresses: FxHashMap::default(),
             ids: FxHashMap::default(),
         }
     }
 
     pub fn resolve(&mut self, site: &Site, modules: &FxHashMap<u32, Module>) -> Arc<Stack> {
-        let mut frames = Vec::new();
-        for &(module, address) in &site.frames {
-            match modules.get(&module) {
-                Some(module) => frames.extend_from_slice(self.symbolize(module, address)),
-                None => frames.push(Frame { module: "?".to_owned(), offset: address, ..Frame::default() }),
-            }
-        }
+        let frames = self.symbolizer.get_or_insert_default().stack(site, modules);
         Arc::new(self.interpret(site, frames))
-    }
-
-    fn symbolize(&mut self, module: &Module, address: u64) -> &[Frame] {
-        let known = self.addresses.entry((module.path.clone(), module.build_id.clone(), address));
-        known.or_insert_with(|| self.symbolizer.get_or_insert_default().frames(module, address))
     }
 
     fn interpret(&mut self, site: &Site, mut frames: Vec<Frame>) -> Stack {

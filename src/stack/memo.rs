@@ -61,6 +61,8 @@ struct Known {
     checks: Box<[Check]>,
     guards: Box<[Guard]>,
     site: SiteId,
+    /// The stack that last came after this one in `recent`, as the calls in a loop take turns.
+    successor: u32,
 }
 
 impl Known {
@@ -119,7 +121,26 @@ impl Memo {
     ///
     /// # Safety
     /// `start` is of the running stack.
+    #[inline(always)]
     pub unsafe fn find(&mut self, start: Start, images: &Finder) -> Result<SiteId, Link> {
+        let previous = self.recent[start.slot()] as usize;
+        let guess = self.stacks.get(previous).map(|previous| previous.successor).filter(|&guess| {
+            let known = &self.stacks[guess as usize];
+            let is_loaded = || known.guards.iter().all(|guard| images.still_loaded(guard));
+            // SAFETY: the start is the same, and the guards hold.
+            known.start == start && is_loaded() && unsafe { known.holds() }
+        });
+        // SAFETY: passed on from the caller.
+        let index = guess.map_or_else(|| unsafe { self.search(start, images) }, Ok)?;
+        self.stacks[previous].successor = index;
+        self.recent[start.slot()] = index;
+        Ok(self.stacks[index as usize].site)
+    }
+
+    /// # Safety
+    /// As for `find`.
+    #[inline(never)]
+    unsafe fn search(&mut self, start: Start, images: &Finder) -> Result<u32, Link> {
         let (mut link, mut from, mut checked) = (Link::Root(start), 0, &[][..]);
         while let Some(&index) = self.links.get(&link) {
             let known = &self.stacks[index as usize];
@@ -130,8 +151,7 @@ impl Memo {
             checked = &known.guards;
             // SAFETY: the links led here, so the start and the earlier words are the same.
             let Some((position, value)) = (unsafe { known.first_difference(from) }) else {
-                self.recent[start.slot()] = index;
-                return Ok(known.site);
+                return Ok(index);
             };
             (link, from) = (Link::Fork { parent: index, position: position as u32, value }, position + 1);
         }
@@ -145,7 +165,13 @@ impl Memo {
         }
         let index = self.stacks.len() as u32;
         self.check_count += proof.checks.len();
-        self.stacks.push(Known { start, checks: proof.checks.into(), guards: proof.guards.into(), site });
+        self.stacks.push(Known {
+            start,
+            checks: proof.checks.into(),
+            guards: proof.guards.into(),
+            site,
+            successor: index,
+        });
         self.links.insert(link, index);
         self.recent[start.slot()] = index;
     }

@@ -100,7 +100,9 @@ fn a_site_leads_to_its_line_unless_the_file_is_gone_or_rebuilt() {
     let (module, address) = site(id).frames[1];
     let module = super::module(module);
     let mut symbolizer: Box<Symbolizer> = std::thread::spawn(Box::default).join().unwrap();
-    let frame = symbolizer.frames(&module, address).pop().unwrap();
+    let site = Site { frames: vec![(1, address)], ..site(id) };
+    let mut frames = |module: &Module| symbolizer.stack(&site, &[(1, module.clone())].into_iter().collect());
+    let frame = frames(&module).pop().unwrap();
     assert_eq!(frame.file.as_deref(), Some(concat!(env!("CARGO_MANIFEST_DIR"), "/src/stack/tests.rs")));
     assert_eq!(frame.line, Some(line));
     assert!(frame.function.unwrap().ends_with("a_site_leads_to_its_line_unless_the_file_is_gone_or_rebuilt"));
@@ -108,6 +110,6 @@ fn a_site_leads_to_its_line_unless_the_file_is_gone_or_rebuilt() {
     let bare = [symbols::Frame { module: frame.module.clone(), offset: address - 1, ..Default::default() }];
     let rebuilt = Module { build_id: Some("00".into()), ..module.clone() };
     let gone = Module { path: format!("/no/such/folder/{}", frame.module), ..module };
-    assert_eq!(symbolizer.frames(&rebuilt, address), bare);
-    assert_eq!(symbolizer.frames(&gone, address), bare);
+    assert_eq!(frames(&rebuilt), bare);
+    assert_eq!(frames(&gone), bare);
 }

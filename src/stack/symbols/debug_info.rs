@@ -68,7 +68,7 @@ impl DebugInfo {
             let function = frame.function.as_ref().and_then(|function| {
                 let name = function.raw_name().ok()?;
                 let mut qualified = || {
-                    let unit = units.at(address).filter(|_| !name.starts_with("_Z") && is_cpp(function.language))?;
+                    let unit = units.at(address).filter(|_| !name.starts_with("_Z") && may_be_cpp(function.language))?;
                     let scopes = self.scopes.entry(key_of(unit)).or_insert_with(|| Scopes::new(unit));
                     scopes.qualified_name(unit, frame.dw_die_offset?)
                 };
@@ -82,8 +82,9 @@ impl DebugInfo {
     }
 }
 
-fn is_cpp(language: Option<gimli::DwLang>) -> bool {
-    language.and_then(|language| language.static_string()).is_some_and(|name| name.contains("C_plus_plus"))
+/// A split unit does not tell its language.
+fn may_be_cpp(language: Option<gimli::DwLang>) -> bool {
+    language.and_then(|language| language.static_string()).is_none_or(|name| name.contains("C_plus_plus"))
 }
 
 impl Units {

@@ -3,7 +3,9 @@
 use crate::stack::modules::hexadecimal;
 use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use rustc_hash::FxHashMap;
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::ops::{Deref, Range};
 use std::os::unix::ffi::OsStrExt;
@@ -117,6 +119,8 @@ pub struct SymbolTable {
     /// In the order of their addresses, each with its place in `names`.
     functions: Vec<(Range<u64>, Range<usize>)>,
     names: String,
+    /// By name; `None` if several functions have it. Made when first needed.
+    addresses: OnceCell<FxHashMap<Box<str>, Option<u64>>>,
 }
 
 impl SymbolTable {
@@ -131,15 +135,27 @@ impl SymbolTable {
                 names.push_str(name);
             }
         }
-        // Of several names for one function, the exported one was seen first.
         functions.sort_unstable_by_key(|(addresses, name)| (addresses.start, name.start));
-        functions.dedup_by_key(|(addresses, _)| addresses.start);
-        SymbolTable { functions, names }
+        SymbolTable { functions, names, addresses: OnceCell::new() }
     }
 
     pub fn name_at(&self, address: u64) -> Option<&str> {
         let after = self.functions.partition_point(|(addresses, _)| addresses.start <= address);
-        let (addresses, name) = self.functions[..after].last()?;
+        let start = self.functions[..after].last()?.0.start;
+        // Of several names for one function, the exported one was seen first.
+        let (addresses, name) = &self.functions[self.functions.partition_point(|(other, _)| other.start < start)];
         addresses.contains(&address).then(|| &self.names[name.clone()])
+    }
+
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        let index = || {
+            let mut index = FxHashMap::default();
+            for (addresses, name) in &self.functions {
+                let known = index.entry(self.names[name.clone()].into()).or_insert(Some(addresses.start));
+                *known = known.filter(|&start| start == addresses.start);
+            }
+            index
+        };
+        *self.addresses.get_or_init(index).get(name)?
     }
 }

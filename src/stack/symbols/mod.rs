@@ -1,15 +1,19 @@
 //! From return addresses to functions, files and lines.
 
+mod call_sites;
 mod debug_info;
 mod elf;
 mod names;
+mod tail_calls;
 
-use crate::record::Module;
-use debug_info::DebugInfo;
+use crate::record::{Module, Site};
+use call_sites::CallSites;
+use debug_info::{DebugInfo, UnitKey};
 use elf::{Elf, SymbolTable};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::path::{Component, Path, PathBuf};
+use tail_calls::{Goal, Search};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Frame {
@@ -30,9 +34,25 @@ pub struct Symbolizer {
 }
 
 impl Symbolizer {
-    /// The frames of one entry of `Site::frames`, inlined ones first. Never empty.
-    pub fn frames(&mut self, module: &Module, return_address: u64) -> Vec<Frame> {
-        self.binary(module).frames(return_address.saturating_sub(1))
+    /// A site's native frames, innermost first, with those that inlining and tail calls kept off the stack.
+    pub fn stack(&mut self, site: &Site, modules: &FxHashMap<u32, Module>) -> Vec<Frame> {
+        let (mut frames, mut inner) = (Vec::new(), None);
+        for &(id, return_address) in &site.frames {
+            let goal = match inner.replace((id, return_address)) {
+                None => Some(Goal::Call(&site.call)),
+                Some((inner_id, inner)) => (inner_id == id).then_some(Goal::Code(inner.saturating_sub(1))),
+            };
+            let Some(module) = modules.get(&id) else {
+                frames.push(Frame { module: "?".to_owned(), offset: return_address, ..Frame::default() });
+                continue;
+            };
+            let binary = self.binary(module);
+            let jumps = goal.and_then(|goal| binary.jumps(return_address, goal)).unwrap_or_default();
+            for address in jumps.into_iter().rev().chain([return_address.saturating_sub(1)]) {
+                frames.extend_from_slice(binary.frames(address));
+            }
+        }
+        frames
     }
 
     fn binary(&mut self, module: &Module) -> &mut Binary {
@@ -47,6 +67,9 @@ struct Binary {
     symbols: SymbolTable,
     debug_info: Option<DebugInfo>,
     frames: FxHashMap<u64, Vec<Frame>>,
+    call_sites: FxHashMap<UnitKey, CallSites>,
+    /// The jumps between two neighbours on a stack, which many sites share.
+    gaps: FxHashMap<(u64, u64), Option<Vec<u64>>>,
 }
 
 impl Binary {
@@ -55,15 +78,27 @@ impl Binary {
         let Some(elf) = Elf::open(Path::new(&module.path)).filter(|elf| elf.build_id() == module.build_id) else {
             return Binary { name, ..Binary::default() };
         };
-        // These are at the bottom of every stack, and unpacking their debug files takes 50 ms.
+        // These are at the bottom of every stack, and unpacking their DWARF takes 50 ms.
         let is_c_library = ["libc.so", "libc-2.", "libpthread", "ld-linux"].iter().any(|start| name.starts_with(start));
         let separate = if elf.has_dwarf() { None } else { elf.separate_debug_file() };
         let symbols = SymbolTable::new([Some(&elf), separate.as_ref()].into_iter().flatten());
         let debug_info = if is_c_library { None } else { DebugInfo::load(separate.as_ref().unwrap_or(&elf), &elf) };
-        Binary { name, symbols, debug_info, frames: FxHashMap::default() }
+        Binary { name, symbols, debug_info, ..Binary::default() }
     }
 
-    fn frames(&mut self, address: u64) -> Vec<Frame> {
+    fn jumps(&mut self, return_address: u64, goal: Goal) -> Option<Vec<u64>> {
+        let units = &self.debug_info.as_ref()?.units;
+        let mut search = Search { units, symbols: &self.symbols, call_sites: &mut self.call_sites, goal };
+        match goal {
+            Goal::Call(_) => search.jumps(return_address),
+            Goal::Code(inner) => {
+                self.gaps.entry((return_address, inner)).or_insert_with(|| search.jumps(return_address)).clone()
+            }
+        }
+    }
+
+    /// Inlined ones first. Never empty.
+    fn frames(&mut self, address: u64) -> &[Frame] {
         let look_up = || {
             let mut frames = self.debug_info.as_mut().map(|info| info.frames(address)).unwrap_or_default();
             if frames.is_empty() {
@@ -74,7 +109,7 @@ impl Binary {
             }
             frames.into_iter().map(|frame| Frame { module: self.name.clone(), offset: address, ..frame }).collect()
         };
-        self.frames.entry(address).or_insert_with(look_up).clone()
+        self.frames.entry(address).or_insert_with(look_up)
     }
 }
 

@@ -5,7 +5,7 @@ use gimli::{AttributeValue, Reader as _, UnitOffset, UnitRef};
 use rustc_hash::FxHashMap;
 
 /// More links from one entry to another than any compiler makes. It ends a cycle in a damaged file.
-const MOST_LINKS: usize = 32;
+pub const MOST_LINKS: usize = 32;
 
 /// Without parameters, return type, symbol version, or a suffix such as `.constprop.0`.
 pub fn demangle(symbol: &str) -> String {
