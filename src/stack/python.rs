@@ -38,7 +38,7 @@ fn layout(minor_version: u32) -> Option<Layout> {
         11 => (&[56, 8], 48, 32, Pointer(56), None),
         12 => (&[56, 0], 8, 0, Pointer(56), Some(70)),
         13 => (&[72], 8, 0, Pointer(56), Some(70)),
-        14 => (&[72], 8, 0, Pointer(56), Some(74)),
+        14 | 15 => (&[72], 8, 0, Pointer(56), Some(74)),
         _ => return None,
     };
     let characters = if minor_version < 12 { (48, 72) } else { (40, 56) };
