@@ -22,6 +22,11 @@ pub struct Reader {
     damaged_lines: u64,
 }
 
+pub struct Live {
+    pub facts: Vec<Fact>,
+    pub is_whole: bool,
+}
+
 impl Reader {
     pub fn new(path: PathBuf) -> Reader {
         Reader { path, offset: 0, lines: 0, has_header: false, refusal: None, first_damage: None, damaged_lines: 0 }
@@ -46,13 +51,15 @@ impl Reader {
         problems.map(|problem| format!("the record {} {problem}", self.path.display())).collect()
     }
 
-    /// The facts in the `.live` file, which only a process that missed its exit hook leaves behind.
-    pub fn live_facts(&self) -> Option<Vec<Fact>> {
+    /// The `.live` file, which only a process that missed its exit hook leaves behind.
+    pub fn live(&self) -> Option<Live> {
         let path = self.path.with_extension(LIVE_EXTENSION);
-        let length = regular_length(&path).ok().filter(|&length| length <= MAX_LIVE_BYTES)?;
+        let length = regular_length(&path).ok()?;
+        let mut bytes = Vec::new();
+        File::open(path).ok()?.take(MAX_LIVE_BYTES).read_to_end(&mut bytes).ok()?;
         // The layer grows the file by whole cells, so any other length has lost some.
-        let whole = length > 0 && length.is_multiple_of(cells::CELL_BYTES as u64);
-        Some(cells::facts(&std::fs::read(path).ok().filter(|_| whole)?).collect())
+        let is_whole = (1..=MAX_LIVE_BYTES).contains(&length) && bytes.len().is_multiple_of(cells::CELL_BYTES);
+        Some(Live { facts: cells::facts(&bytes).collect(), is_whole })
     }
 
     fn read_file(&mut self, last: bool, take: impl FnMut(Entry)) -> Result<(), String> {

@@ -133,6 +133,7 @@ impl Collector {
     fn add_leak(&mut self, process: &mut Process, leak: &Leak) {
         let stack = process.stack(leak.site, &mut self.resolver);
         let test = process.test(&stack, &leak.witnesses, &mut self.resolver);
+        let test = test.or_else(|| process.retaining_test(&stack, &leak.retains, &mut self.resolver));
         let at = self.slot(process, Rule::Leak, leak.kind, test, stack);
         let severity = self.severity(process, Rule::Leak, false);
         let slot = &mut self.slots[at];

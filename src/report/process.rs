@@ -3,7 +3,7 @@
 use super::model::{Alive, InCall, Origin, Unfinished, UnsetEvent};
 use super::stacks::{Resolver, Stack};
 use crate::record::{Fact, Header, Module, Site};
-use crate::rules::{Kind, SiteId};
+use crate::rules::{Calls, Kind, SiteId};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -45,6 +45,13 @@ impl Process {
             return blamed.test.clone();
         }
         witnesses.iter().find_map(|&witness| self.stack(witness, resolver).test.clone())
+    }
+
+    /// What a harness created for a test leaks through that test's retain.
+    pub fn retaining_test(&mut self, creation: &Stack, retains: &[Calls], resolver: &mut Resolver) -> Option<String> {
+        let retains = retains.iter().filter(|_| creation.in_harness());
+        let mut tests = retains.filter_map(|calls| self.stack(calls.site, resolver).test.clone());
+        tests.next().filter(|first| tests.all(|other| other == *first))
     }
 
     /// The state in which the process was last seen.

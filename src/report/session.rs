@@ -132,19 +132,12 @@ impl Session {
     }
 
     fn discover(&mut self, folder: &Path) -> io::Result<()> {
-        let mut add = |name: OsString, path: &dyn Fn() -> PathBuf| {
-            let number = self.records.len();
-            self.records.entry(name).or_insert_with(|| (Reader::new(path()), Process::new(number)));
-        };
-        if folder.is_file() {
-            add(folder.into(), &|| folder.to_owned());
-            return Ok(());
-        }
         for entry in folder.read_dir()? {
             let entry = entry?;
             let name = entry.file_name();
             if Path::new(&name).extension().is_some_and(|extension| extension == EXTENSION) {
-                add(name, &|| entry.path());
+                let number = self.records.len();
+                self.records.entry(name).or_insert_with(|| (Reader::new(entry.path()), Process::new(number)));
             }
         }
         self.console.style.names_processes = self.records.len() > 1;
@@ -181,19 +174,22 @@ impl Session {
             Ok(()) => {}
         }
         // Before the last read: a process that still runs may name new sites, or end and remove its .live file.
-        let live: Vec<_> = self.records.values().map(|(reader, _)| reader.live_facts()).collect();
+        let live: Vec<_> = self.records.values().map(|(reader, _)| reader.live()).collect();
         self.read(true);
         for ((reader, process), live) in self.records.values_mut().zip(live) {
             reasons.extend(reader.problems());
             if !process.ended && process.header.is_some() {
-                let has_live_file = live.map(|facts| process.facts = facts).is_some();
+                let knows_census = live.as_ref().is_some_and(|live| live.is_whole);
+                if let Some(live) = live {
+                    process.facts = live.facts;
+                }
                 let state = process.unfinished(&mut self.collector.resolver);
                 if !state.census.is_empty() {
                     reasons.push(format!(
                         "{} owned objects and did not finish, so its leaks were not judged",
                         state.origin
                     ));
-                } else if !has_live_file {
+                } else if !knows_census {
                     reasons.push(format!("the record of {} stops before its leaks were judged", state.origin));
                 }
                 if !state.census.is_empty() || !state.calls.is_empty() || !state.unset_events.is_empty() {

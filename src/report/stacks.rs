@@ -41,6 +41,10 @@ impl Stack {
         self.user_frame().or_else(|| self.frames.first())
     }
 
+    pub fn in_harness(&self) -> bool {
+        self.inside_test < self.frames.len()
+    }
+
     pub fn place(&self) -> String {
         self.location().map_or_else(|| "an unknown place".to_owned(), place)
     }

@@ -149,8 +149,7 @@ fn rows(stack: &Stack) -> Vec<Row<'_>> {
     let Some(last) = (0..stack.inside_test).rfind(|&at| !stack.is_wrapper[at]) else {
         return stack.frames.iter().map(|frame| Row { frame, is_wrapper: true, folded: 0 }).collect();
     };
-    let in_harness = stack.test.is_some() || stack.inside_test < stack.frames.len();
-    let end = if in_harness { last + 1 } else { stack.frames.len() };
+    let end = if stack.test.is_some() || stack.in_harness() { last + 1 } else { stack.frames.len() };
     let mut rows: Vec<Row> = Vec::new();
     for (frame, &is_wrapper) in stack.frames[..end].iter().zip(&stack.is_wrapper) {
         let folded = rows.pop_if(|row| row.is_wrapper && is_wrapper).map_or(0, |row| row.folded + 1);

@@ -14,7 +14,6 @@ const FILES: &[&str] = &[
     "/cl2.hpp$",
     "/boost/compute/",
     "/test_common/harness/",
-    "/test_common/./harness/",
     "/googletest/src/",
     "/include/gtest/",
     "^/rustc/",
