@@ -77,6 +77,7 @@ pub struct Driver {
     pub commands_enqueued: u64,
     pub due: Vec<Job>,
     free_addresses: BTreeMap<Kind, Vec<Handle>>,
+    fresh_addresses: Vec<Handle>,
     sleepers: usize,
 }
 
@@ -139,15 +140,23 @@ impl Driver {
 
     /// A new object with one reference, which holds its context (if not 0) and its `parents`.
     pub fn add(&mut self, body: Body, context: Handle, parents: &[Handle]) -> Handle {
-        // A handle's memory is never freed, as the loader reads it even when the handle is stale.
-        let fresh = || std::ptr::from_mut(Box::leak(Box::new(crate::dispatch::table()))) as Handle;
-        let handle = self.free_addresses.get_mut(&body.kind()).and_then(Vec::pop).unwrap_or_else(fresh);
+        let reused = self.free_addresses.get_mut(&body.kind()).and_then(Vec::pop);
+        let handle = reused.unwrap_or_else(|| self.fresh_address());
         let holds: Vec<_> = parents.iter().copied().chain([context]).filter(|&parent| parent != 0).collect();
         holds.iter().for_each(|&parent| self.hold(parent));
         let object =
             Object { body, context, references: 1, holders: 0, holds, destructors: Vec::new(), last_retainer: 0 };
         self.objects.insert(handle, object);
         handle
+    }
+
+    /// A handle's memory is never freed, as the loader reads it even when the handle is stale.
+    fn fresh_address(&mut self) -> Handle {
+        if self.fresh_addresses.is_empty() {
+            let cells = vec![[crate::dispatch::table(); 2]; 256].leak();
+            self.fresh_addresses.extend(cells.iter().rev().map(|cell| cell.as_ptr() as Handle));
+        }
+        self.fresh_addresses.pop().expect("it was just refilled")
     }
 
     pub fn hold(&mut self, handle: Handle) {

@@ -23,7 +23,8 @@ impl Program {
     fn translate(&mut self, options: Text, binary_type: cl_uint, failure: cl_int) -> Outcome {
         self.options = options.read().unwrap_or_default();
         let has = |wanted| self.options.split_whitespace().any(|option| option == wanted);
-        let fails = has("-fail") || self.source.contains("#error");
+        let unresolved = binary_type == CL_PROGRAM_BINARY_TYPE_EXECUTABLE && self.source.contains("undefined_function");
+        let fails = has("-fail") || unresolved || self.source.contains("#error");
         (self.status, self.binary_type) = match (fails, has("-create-library")) {
             (true, _) => (CL_BUILD_ERROR, CL_PROGRAM_BINARY_TYPE_NONE),
             (false, true) => (CL_BUILD_SUCCESS, CL_PROGRAM_BINARY_TYPE_LIBRARY),
@@ -229,7 +230,9 @@ pub extern "C" fn build_info(
         Ok(match name {
             CL_PROGRAM_BUILD_STATUS => program.status.into(),
             CL_PROGRAM_BUILD_OPTIONS => program.options.as_str().into(),
-            CL_PROGRAM_BUILD_LOG if program.status == CL_BUILD_ERROR => "failed as asked, by -fail or #error".into(),
+            CL_PROGRAM_BUILD_LOG if program.status == CL_BUILD_ERROR => {
+                "failed as asked, by -fail, #error or undefined_function".into()
+            }
             CL_PROGRAM_BUILD_LOG => "".into(),
             CL_PROGRAM_BINARY_TYPE => program.binary_type.into(),
             _ => return Err(CL_INVALID_VALUE),

@@ -13,8 +13,8 @@ mod option_docs;
 mod records;
 mod report;
 mod run;
-mod status;
-mod terminal;
+pub(crate) mod status;
+pub(crate) mod terminal;
 
 use clap::Parser;
 use std::os::unix::ffi::OsStrExt;

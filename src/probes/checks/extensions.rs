@@ -1,0 +1,197 @@
+//! SVM, Intel's USM, command buffers and semaphores, where a device offers them.
+
+use super::prelude::*;
+use crate::probes::watch::settle;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub const PROBES: &[Probe] = &[
+    obligation(
+        "svm-free-waits",
+        svm_free,
+        "clEnqueueSVMFree",
+        "the callback that frees runs once, after the earlier commands",
+    ),
+    obligation(
+        "usm-blocking-free-waits",
+        usm_free,
+        "cl_intel_unified_shared_memory: clMemBlockingFreeINTEL",
+        "the call returns only after the commands that use the memory have finished",
+    ),
+    obligation(
+        "replay-outlives-command-buffer",
+        released_command_buffer,
+        "clReleaseCommandBufferKHR",
+        "an enqueued command buffer runs although it is released",
+    ),
+    obligation(
+        "commands-outlive-semaphore",
+        released_semaphore,
+        "clReleaseSemaphoreKHR",
+        "a signal and a wait complete although their semaphore is released",
+    ),
+];
+
+type Events = *const Handle;
+type Release = unsafe extern "C" fn(Handle) -> cl_int;
+type UsmAlloc = unsafe extern "C" fn(Handle, Handle, *const u64, usize, cl_uint, *mut cl_int) -> *mut c_void;
+type UsmCopy =
+    unsafe extern "C" fn(Handle, cl_bool, *mut c_void, *const c_void, usize, cl_uint, Events, *mut Handle) -> cl_int;
+type UsmFree = unsafe extern "C" fn(Handle, *mut c_void) -> cl_int;
+type CreateRecording = unsafe extern "C" fn(cl_uint, *const Handle, *const u64, *mut cl_int) -> Handle;
+type Sizes = *const usize;
+/// The one recording call whose signature is the same in all versions of the extension.
+type RecordLaunch = unsafe extern "C" fn(
+    Handle,
+    Handle,
+    *const u64,
+    Handle,
+    cl_uint,
+    Sizes,
+    Sizes,
+    Sizes,
+    cl_uint,
+    *const cl_uint,
+    *mut cl_uint,
+    *mut Handle,
+) -> cl_int;
+type Replay = unsafe extern "C" fn(cl_uint, *mut Handle, Handle, cl_uint, Events, *mut Handle) -> cl_int;
+type CreateSemaphore = unsafe extern "C" fn(Handle, *const u64, *mut cl_int) -> Handle;
+type UseSemaphores =
+    unsafe extern "C" fn(Handle, cl_uint, *const Handle, *const u64, cl_uint, Events, *mut Handle) -> cl_int;
+
+impl Rig<'_> {
+    pub(super) fn svm(&self) -> Outcome<*mut c_void> {
+        self.need(self.has_version(2, 0) && self.offers(CL_DEVICE_SVM_CAPABILITIES)?, "SVM")?;
+        let memory = raw!(self.clSVMAlloc(self.context, CL_MEM_READ_WRITE, BYTES, 0));
+        ensure!(!memory.is_null(), "clSVMAlloc returned NULL");
+        Ok(memory)
+    }
+
+    pub(super) fn usm(&self) -> Outcome<*mut c_void> {
+        self.need_extension("cl_intel_unified_shared_memory")?;
+        let allocate_usm: UsmAlloc = self.extension("clDeviceMemAllocINTEL")?;
+        Ok(new!(allocate_usm(self.context, self.device, null(), BYTES, 0)))
+    }
+
+    pub(super) fn usm_copy(&self, to: *mut c_void, from: *const c_void, waits: &[Handle]) -> Outcome<Handle> {
+        let copy_usm: UsmCopy = self.extension("clEnqueueMemcpyINTEL")?;
+        Ok(enqueue!(copy_usm(self.queue, CL_FALSE, to, from, BYTES; waits)))
+    }
+
+    pub(super) fn usm_blocking_free(&self, memory: *mut c_void) -> Outcome {
+        let free_usm: UsmFree = self.extension("clMemBlockingFreeINTEL")?;
+        ok!(free_usm(self.context, memory));
+        Ok(())
+    }
+
+    pub(super) fn need_command_buffers(&self) -> Outcome {
+        self.need_extension("cl_khr_command_buffer")?;
+        self.need(
+            !self.offers(CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR)?,
+            "command buffers on a plain queue",
+        )
+    }
+
+    /// Records a launch and enqueues it. Returns the command buffer and the event.
+    pub(super) fn replay(&self, kernel: Handle, waits: &[Handle]) -> Outcome<(Handle, Handle)> {
+        let create_command_buffer: CreateRecording = self.extension("clCreateCommandBufferKHR")?;
+        let record_launch: RecordLaunch = self.extension("clCommandNDRangeKernelKHR")?;
+        let finalize_command_buffer: Release = self.extension("clFinalizeCommandBufferKHR")?;
+        let enqueue_command_buffer: Replay = self.extension("clEnqueueCommandBufferKHR")?;
+        let recording = new!(create_command_buffer(1, &self.queue, null()));
+        ok!(record_launch(
+            recording,
+            null_mut(),
+            null(),
+            kernel,
+            1,
+            null(),
+            &COUNT,
+            null(),
+            0,
+            null(),
+            null_mut(),
+            null_mut()
+        ));
+        ok!(finalize_command_buffer(recording));
+        Ok((recording, enqueue!(enqueue_command_buffer(0, null_mut(), recording; waits))))
+    }
+
+    pub(super) fn release_command_buffer(&self, recording: Handle) -> Outcome {
+        let release_command_buffer: Release = self.extension("clReleaseCommandBufferKHR")?;
+        ok!(release_command_buffer(recording));
+        Ok(())
+    }
+}
+
+unsafe extern "C" fn on_free(queue: Handle, _count: cl_uint, _pointers: *mut *mut c_void, data: *mut c_void) {
+    // SAFETY: the data comes from `Watch::tagged`.
+    unsafe { Watch::on_destruction(queue, data) }
+}
+
+fn svm_free(rig: &Rig) -> Outcome {
+    let (memory, watch, gate) = (rig.svm()?, Watch::new(), rig.gate()?);
+    let (host, pointers) = (host_ints(1), vec![memory].leak().as_mut_ptr());
+    enqueue!(rig.clEnqueueSVMMemcpy(rig.queue, CL_FALSE, memory, host, BYTES; &[gate]));
+    enqueue!(rig.clEnqueueSVMFree(rig.queue, 1, pointers, Some(on_free), watch.tagged(0); &[]));
+    ensure!(watch.stays_silent(), "the callback ran while an earlier copy still waited to run");
+    rig.open(&[gate])?;
+    rig.finish()?;
+    let calls = watch.outcome(1).len();
+    ensure!(calls == 1, "the callback ran {calls} times");
+    Ok(())
+}
+
+fn usm_free(rig: &Rig) -> Outcome {
+    let (memory, host, gate) = (rig.usm()?, host_ints(0), rig.gate()?);
+    rig.usm_copy(memory, host_ints(1), &[])?;
+    rig.usm_copy(host, memory, &[gate])?;
+    ok!(rig.clFlush(rig.queue));
+    let (opening, gate) = (AtomicBool::new(false), gate as usize);
+    rig.leave_the_specification();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            (0..5).for_each(|_| settle());
+            opening.store(true, Ordering::SeqCst);
+            rig.open(&[gate as Handle])
+        });
+        rig.usm_blocking_free(memory)?;
+        ensure!(opening.load(Ordering::SeqCst), "the call returned while a copy from the memory still waited to run");
+        Ok(())
+    })?;
+    rig.finish()?;
+    ensure!(host_holds(host, 1), "the copy from the memory gave wrong data");
+    Ok(())
+}
+
+fn released_command_buffer(rig: &Rig) -> Outcome {
+    rig.need_command_buffers()?;
+    let (_, kernel) = rig.bump()?;
+    rig.freely_then_gated(|gate| {
+        let buffer = rig.buffer(0)?;
+        rig.bind(kernel, 0, buffer)?;
+        rig.release_command_buffer(rig.replay(kernel, gate)?.0)?;
+        rig.open(gate)?;
+        rig.verify(buffer, 1, "the recorded launch gave wrong data")
+    })
+}
+
+fn released_semaphore(rig: &Rig) -> Outcome {
+    rig.need_extension("cl_khr_semaphore")?;
+    let create_semaphore: CreateSemaphore = rig.extension("clCreateSemaphoreWithPropertiesKHR")?;
+    let signal_semaphore: UseSemaphores = rig.extension("clEnqueueSignalSemaphoresKHR")?;
+    let wait_for_semaphore: UseSemaphores = rig.extension("clEnqueueWaitSemaphoresKHR")?;
+    let release_semaphore: Release = rig.extension("clReleaseSemaphoreKHR")?;
+    let properties = [CL_SEMAPHORE_TYPE_KHR.into(), CL_SEMAPHORE_TYPE_BINARY_KHR.into(), 0u64];
+    rig.freely_then_gated(|gate| {
+        let semaphore = new!(create_semaphore(rig.context, properties.as_ptr()));
+        enqueue!(signal_semaphore(rig.queue, 1, &semaphore, null(); gate));
+        let wait = enqueue!(wait_for_semaphore(rig.queue, 1, &semaphore, null(); &[]));
+        ok!(release_semaphore(semaphore));
+        rig.open(gate)?;
+        ok!(rig.clFlush(rig.queue));
+        ensure!(eventually(|| Ok(rig.status(wait)? == CL_COMPLETE))?, "the wait kept the status {}", rig.status(wait)?);
+        Ok(())
+    })
+}
