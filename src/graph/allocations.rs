@@ -1,0 +1,299 @@
+//! SVM and USM. They have no count, nothing keeps them alive, and any pointer into one names it:
+//! `invalid-free`, `use-after-free` and `free-in-flight`.
+
+use super::commands::{Command, CommandId, Proof, Ticket};
+use super::domain::ROOT;
+use super::enqueue::Footprint;
+use super::object::{Detail, Slot, flag};
+use super::{Graph, Handle, Op, Refusal, Tx, story};
+use crate::rules::{Kind, Name, Rule, SiteId};
+use std::sync::atomic::Ordering::Relaxed;
+
+#[derive(Clone, Copy)]
+pub struct Pointer {
+    pub name: &'static str,
+    pub address: usize,
+    /// The call takes plain host memory too.
+    pub may_be_host: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Pointee {
+    Live(Slot),
+    /// It has been reported.
+    Freed(Slot),
+    Host,
+}
+
+#[derive(Clone, Copy)]
+pub struct Free {
+    pub kind: Kind,
+    pub context: Handle,
+    pub address: usize,
+    /// The function being called, or 0 for `clSVMFree`.
+    pub function: usize,
+    /// It waits for the commands that use the memory.
+    pub blocks: bool,
+}
+
+impl Graph {
+    pub fn allocate(&self, op: &mut Op, context: Handle, kind: Kind, range: std::ops::Range<usize>, atomics: bool) {
+        self.with_object(context, op, |tx, context| {
+            if tx.d[context].is_deleted() {
+                return;
+            }
+            while let Some((&start, &old)) = tx.d.allocations.range(..range.end.max(range.start + 1)).next_back() {
+                if start < range.start && start + tx.d[old].bytes as usize <= range.start {
+                    break;
+                }
+                tx.d.allocations.remove(&start);
+                // If it is still owned, a function that we do not know has freed it.
+                tx.disown(old);
+            }
+            let flags = if atomics { flag::SYNCHRONIZES_UNSEEN } else { 0 };
+            let detail = Box::new(Detail::Allocation { free: 0, only_queue: None });
+            let slot = tx.add(range.start, kind, context, range.len() as u64, flags, Some(detail));
+            tx.d.allocations.insert(range.start, slot);
+        });
+    }
+
+    /// Before the driver sees the free. If it `blocks` and is not refused, call `freed` after.
+    pub fn free(&self, op: &mut Op, free: Free) {
+        let is_known = self.with_object(free.context, op, |tx, _| match tx.allocation_at(free.address) {
+            Some(slot) if tx.d[slot].refs > 0 || !self.adopting.load(Relaxed) => {
+                tx.free(slot, free);
+                true
+            }
+            _ => tx.d.id == ROOT,
+        });
+        if is_known == Some(false) {
+            self.judge_foreign_free(op, free);
+        }
+    }
+
+    /// A blocking free has returned, so the commands that could use the memory have ended.
+    pub fn freed(&self, op: &mut Op, free: Free, name: Option<Name>) {
+        self.with_object(free.context, op, |tx, _| {
+            tx.synchronized(Proof::Signal);
+            if let Some(slot) = tx.allocation_at(free.address).filter(|&slot| Some(tx.d[slot].name()) == name) {
+                tx.complete_users_of(slot, Proof::Signal);
+            }
+            if tx.d.host_writes.roaming > 0 {
+                tx.complete_where(Proof::None, |_, command| command.reaches_everything());
+            }
+        });
+    }
+
+    pub fn allocation_name(&self, op: &mut Op, context: Handle, address: usize) -> Option<Name> {
+        self.with_object(context, op, |tx, _| tx.allocation_at(address).map(|slot| tx.d[slot].name()))?
+    }
+
+    /// The callback of a queued free is about to run, and the memory is the application's to free.
+    pub fn hand_to_callback(&self, op: &mut Op, ticket: Ticket, pointers: &[usize]) {
+        self.with(ticket.domain, op, |tx| {
+            tx.synchronized(Proof::Signal);
+            tx.complete(ticket.command, Proof::Signal);
+            tx.excuse_from_leak(pointers, false);
+        });
+    }
+
+    #[cold]
+    fn judge_foreign_free(&self, op: &mut Op, free: Free) {
+        for domain in self.all_domains() {
+            let is_there = self.with(domain, op, |tx| {
+                let slot = tx.live_allocation_at(free.address)?;
+                let message = format!("{} is freed in another context than its own", tx.title(slot));
+                tx.finding(Rule::ContextMismatch, slot, message, "freed").story_of(slot).report();
+                tx.disown(slot);
+                Some(())
+            });
+            if is_there.is_some() {
+                return;
+            }
+        }
+        if !self.adopting.load(Relaxed) {
+            self.with(ROOT, op, |tx| tx.report_unknown_free(free.kind, free.address));
+        }
+    }
+}
+
+impl Tx<'_> {
+    /// The allocation that contains `address`, or that last did.
+    fn allocation_at(&self, address: usize) -> Option<Slot> {
+        let (&start, &slot) = self.d.allocations.range(..=address).next_back()?;
+        (address - start < self.d[slot].bytes.max(1) as usize).then_some(slot)
+    }
+
+    pub(super) fn live_allocation_at(&self, address: usize) -> Option<Slot> {
+        self.allocation_at(address).filter(|&slot| self.d[slot].refs > 0)
+    }
+
+    /// Finds what `pointer` points into, and reports it if that is freed.
+    pub(super) fn pointee(&mut self, pointer: Pointer) -> Pointee {
+        let Some(slot) = self.allocation_at(pointer.address) else { return Pointee::Host };
+        let object = &self.d[slot];
+        if object.refs > 0 {
+            return Pointee::Live(slot);
+        }
+        // Once the driver has the memory back, malloc may hand it out as plain host memory.
+        let is_still_ours = object.has(flag::FREE_POSTPONED) || self.d.quarantine.keeps(object.handle);
+        let must_be_shared = !pointer.may_be_host && !self.d.traits.system_svm && !self.graph.adopting.load(Relaxed);
+        let is_gone = || !self.graph.adopting.load(Relaxed) && self.graph.host.is_unmapped(pointer.address);
+        if !(is_still_ours || must_be_shared || is_gone()) {
+            return Pointee::Host;
+        }
+        let message = match pointer.address - object.handle {
+            0 => format!("`{}` points to {}, which is freed", pointer.name, object.name()),
+            offset => format!("`{}` points {offset} bytes into {}, which is freed", pointer.name, object.name()),
+        };
+        self.finding(Rule::UseAfterFree, slot, message, "used").story_of(slot).report();
+        self.refuse(Refusal::Pointer);
+        Pointee::Freed(slot)
+    }
+
+    pub(super) fn gather_pointer(&mut self, pointer: Pointer, print: &mut Footprint) {
+        if let Pointee::Live(slot) = self.pointee(pointer) {
+            self.gather(slot, print);
+        }
+    }
+
+    pub(super) fn note_queue_of_allocations(&mut self, command: &Command) {
+        for &held in &command.holds {
+            let is_idle = self.d[held].work == 0;
+            if let Some(Detail::Allocation { only_queue, .. }) = self.d[held].detail.as_deref_mut() {
+                *only_queue = Some(command.queue).filter(|&queue| is_idle || *only_queue == Some(queue));
+            }
+        }
+    }
+
+    /// Reports a pointer that is not the start of a live allocation. Returns whether it is one.
+    fn is_freeable(&mut self, slot: Slot, address: usize) -> bool {
+        let object = &self.d[slot];
+        let message = match address - object.handle {
+            0 if object.refs > 0 => return true,
+            0 => format!("{} is freed a second time", object.name()),
+            offset => format!("the freed pointer is {offset} bytes into {}, not its start", object.name()),
+        };
+        // The wrong free stands for the right one, so that the allocation is no leak as well.
+        self.d[slot].flags |= flag::NO_LEAK;
+        self.finding(Rule::InvalidFree, slot, message, "freed").story_of(slot).report();
+        self.refuse(Refusal::Pointer);
+        false
+    }
+
+    fn report_unknown_free(&mut self, kind: Kind, address: usize) {
+        let message = format!("{address:#x} is freed, but is not {}", story::indefinite(kind.noun()));
+        story::report(self.op, story::bare_finding(Rule::InvalidFree, kind, message, "freed", self.op.site));
+        self.refuse(Refusal::Pointer);
+    }
+
+    fn free(&mut self, slot: Slot, free: Free) {
+        if !self.is_freeable(slot, free.address) {
+            return;
+        }
+        if let Some(Detail::Allocation { free: function, .. }) = self.d[slot].detail.as_deref_mut() {
+            *function = free.function;
+        }
+        let is_busy = self.d[slot].work + self.d[slot].children > 0;
+        let must_wait = free.blocks && (is_busy || self.d.host_writes.roaming > 0);
+        let is_postponed = match is_busy {
+            _ if must_wait => false,
+            true => {
+                self.judge_busy_free(slot, None);
+                self.d[slot].flags |= if self.graph.settings.skips { flag::FREE_POSTPONED } else { 0 };
+                self.graph.settings.skips
+            }
+            false => self.quarantine(slot),
+        };
+        if is_postponed {
+            self.op.refusal = Some(Refusal::Postponed);
+        }
+        self.disown(slot);
+    }
+
+    /// Reports what still needs `slot` when it is freed: at once, or by the command `by`.
+    fn judge_busy_free(&mut self, slot: Slot, by: Option<CommandId>) {
+        let is_unordered = |id: CommandId| by.is_none_or(|by| id != by && !self.d.is_ordered(id, by));
+        let users: Vec<SiteId> = (self.d.runnable().into_iter())
+            .filter(|&(id, command)| command.uses(self.d, slot) && is_unordered(id))
+            .map(|(_, command)| command.site)
+            .collect();
+        let name = self.d[slot].name();
+        if let Some(&last) = users.last() {
+            let commands = if users.len() == 1 { "a pending command".to_owned() } else { format!("{} pending commands", users.len()) };
+            let (uncertain, creation) = (self.d[slot].has(flag::SYNCHRONIZES_UNSEEN), self.creation(slot));
+            self.finding(Rule::FreeInFlight, slot, format!("{name} is freed under {commands}"), "freed")
+                .step(creation)
+                .step(story::step("and is used by a command that nobody waited for, enqueued", last))
+                .edit(|finding| finding.uncertain = uncertain)
+                .report();
+        } else if let Some(buffer) = self.owned_buffer_on(slot).filter(|_| by.is_none()) {
+            let (message, creations) = (format!("{name} is freed before {}, which is made on it", self.title(buffer)), [slot, buffer].map(|slot| self.creation(slot)));
+            creations.into_iter().fold(self.finding(Rule::InvalidFree, slot, message, "freed").involving(buffer), |draft, step| draft.step(step)).report();
+        }
+    }
+
+    fn owned_buffer_on(&self, allocation: Slot) -> Option<Slot> {
+        let mut made_on_it = self.d.alive().filter(|&slot| self.d[slot].parent == allocation);
+        (self.d[allocation].children > 0).then(|| made_on_it.find(|&slot| self.d[slot].refs > 0))?
+    }
+
+    pub(super) fn make_postponed_free(&mut self, slot: Slot) {
+        // A free needs a context that the application still owns.
+        if self.d[slot].has(flag::FREE_POSTPONED) && !self.d.quarantine.is_closed() && !self.quarantine(slot) {
+            self.make_due(self.deferred(slot, 0));
+        }
+        self.d[slot].flags &= !flag::FREE_POSTPONED;
+    }
+
+    pub(super) fn gather_frees(&mut self, pointers: &[usize], by_callback: bool, print: &mut Footprint) {
+        let is_certain = !by_callback && !self.graph.adopting.load(Relaxed) && self.d.id != ROOT;
+        for &address in pointers.iter().filter(|&&address| address != 0) {
+            match self.allocation_at(address) {
+                Some(slot) if !by_callback && (is_certain || self.d[slot].refs > 0) => {
+                    if self.is_freeable(slot, address) {
+                        self.gather(slot, print);
+                    }
+                }
+                None if is_certain => self.report_unknown_free(Kind::Svm, address),
+                _ => {}
+            }
+        }
+    }
+
+    /// The command `by` frees `pointers` when its turn comes.
+    pub(super) fn free_in_order(&mut self, by: CommandId, pointers: &[usize], by_callback: bool) {
+        if by_callback {
+            return self.excuse_from_leak(pointers, true);
+        }
+        for &address in pointers {
+            let Some(slot) = self.live_allocation_at(address).filter(|&slot| self.d[slot].handle == address) else { continue };
+            let in_one_order = matches!(self.d[slot].detail.as_deref(),
+                Some(&Detail::Allocation { only_queue: Some(queue), .. }) if self.d.queue(queue).is_some_and(|queue| queue.in_order));
+            if self.d[slot].children > 0 || self.d[slot].work > 1 && !in_one_order {
+                self.judge_busy_free(slot, Some(by));
+            }
+            self.disown(slot);
+        }
+    }
+
+    pub(super) fn take_back_frees(&mut self, by: CommandId, pointers: &[usize]) {
+        self.excuse_from_leak(pointers, false);
+        for slot in self.d.timeline.get(by).map(|command| command.holds.clone()).unwrap_or_default() {
+            if self.d[slot].kind.is_allocation() && self.d[slot].refs == 0 {
+                self.d[slot].refs = 1;
+                self.revive(slot);
+                self.d[slot].history = Default::default();
+            }
+        }
+    }
+
+    /// Memory is no leak while the callback that will free it has not run.
+    fn excuse_from_leak(&mut self, pointers: &[usize], excused: bool) {
+        for &address in pointers {
+            if let Some(slot) = self.live_allocation_at(address) {
+                self.d[slot].flags = self.d[slot].flags & !flag::NO_LEAK | if excused { flag::NO_LEAK } else { 0 };
+            }
+        }
+    }
+}

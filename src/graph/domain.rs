@@ -1,0 +1,224 @@
+//! The store for one context: its objects, living and recently deleted, and the state of each check.
+
+use super::backlog::Backlog;
+use super::commands::Timeline;
+use super::growth::Tallies;
+use super::host_memory::HostWrites;
+use super::index::Entry;
+use super::lifetime::ContextTraits;
+use super::mappings::Mappings;
+use super::object::{Id, NO_SLOT, Object, Slot, Token, flag};
+use super::quarantine::Quarantine;
+use super::{Graph, Handle, Op};
+use crate::rules::{Kind, SiteId};
+use smallvec::SmallVec;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{Index, IndexMut, Range};
+use std::sync::atomic::Ordering::Relaxed;
+
+pub type DomainId = u32;
+pub const ROOT: DomainId = 0;
+
+/// A deleted object's history is kept for this many later deletions. Events are counted apart, as they come
+/// and go much faster than the rest.
+const REMEMBERED_DELETIONS: usize = 16 * 1024;
+const WITNESSES: usize = 6;
+
+#[derive(Default)]
+pub struct Domain {
+    pub id: DomainId,
+    pub context: Handle,
+    pub traits: ContextTraits,
+    objects: Vec<Object>,
+    vacant: Vec<Slot>,
+    deleted: [VecDeque<Id>; 2],
+    generation: u32,
+    created: u64,
+    serials: [Range<u64>; Kind::ALL.len()],
+    pub timeline: Timeline,
+    pub backlog: Backlog,
+    pub mappings: Mappings,
+    /// SVM and USM by start address. Freed ones stay until their range is allocated again.
+    pub allocations: BTreeMap<usize, Slot>,
+    pub host_writes: HostWrites,
+    pub quarantine: Quarantine,
+    pub tallies: Tallies,
+    creator: u32,
+    creators_latest: SiteId,
+    creators_first: SmallVec<[SiteId; WITNESSES]>,
+}
+
+impl Index<Slot> for Domain {
+    type Output = Object;
+
+    #[inline(always)]
+    fn index(&self, slot: Slot) -> &Object {
+        &self.objects[slot as usize]
+    }
+}
+
+impl IndexMut<Slot> for Domain {
+    #[inline(always)]
+    fn index_mut(&mut self, slot: Slot) -> &mut Object {
+        &mut self.objects[slot as usize]
+    }
+}
+
+impl Domain {
+    /// `number` is unique in the process, unlike `id`.
+    pub fn open(&mut self, id: DomainId, number: u64, creator: u32) {
+        (self.id, self.creator, self.timeline) = (id, creator, Timeline::new(number));
+    }
+
+    /// Forgets everything. Generations go on, so that old tokens resolve to nothing.
+    pub fn clear(&mut self, graph: &Graph) {
+        for slot in self.slots().collect::<Vec<_>>() {
+            self.forget(slot, graph);
+        }
+        self.tallies.free_cells(graph.host);
+        *self = Domain { generation: self.generation, ..Domain::default() };
+    }
+
+    #[inline(always)]
+    pub fn slot_of(&self, handle: Handle, entry: Entry) -> Option<Slot> {
+        let object = self.objects.get(entry.slot() as usize).filter(|_| entry.domain() == self.id)?;
+        (object.handle == handle).then_some(entry.slot())
+    }
+
+    #[inline(always)]
+    pub fn resolve(&self, id: Id) -> Option<Slot> {
+        let object = self.objects.get(id.slot as usize)?;
+        (object.generation == id.generation && id.generation != 0).then_some(id.slot)
+    }
+
+    #[inline(always)]
+    pub fn id_of(&self, slot: Slot) -> Id {
+        Id { slot, generation: self[slot].generation }
+    }
+
+    pub fn token(&self, slot: Slot) -> Token {
+        Token { domain: self.id, id: self.id_of(slot) }
+    }
+
+    #[inline(always)]
+    pub fn entry(&self, slot: Slot) -> Entry {
+        Entry::new(self.id, slot, self[slot].kind, self[slot].refs > 0)
+    }
+
+    /// Every remembered object.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> + '_ {
+        (0..self.objects.len() as Slot).filter(|&slot| self[slot].generation != 0)
+    }
+
+    pub fn alive(&self) -> impl Iterator<Item = Slot> + '_ {
+        self.slots().filter(|&slot| !self[slot].is_deleted())
+    }
+
+    /// A living object, its parent, and so on.
+    pub fn lineage(&self, slot: Slot) -> impl Iterator<Item = Slot> + '_ {
+        std::iter::successors(Some(slot), |&slot| Some(self[slot].parent).filter(|&parent| parent != NO_SLOT))
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, handle: Handle, kind: Kind, site: SiteId, graph: &Graph) -> Slot {
+        self.generation = self.generation.checked_add(1).unwrap_or(1);
+        let object = Object {
+            handle,
+            generation: self.generation,
+            kind,
+            flags: 0,
+            refs: 1,
+            children: 0,
+            work: 0,
+            parent: NO_SLOT,
+            tally: NO_SLOT,
+            command: NO_SLOT,
+            created: site,
+            released: SiteId::NONE,
+            serial: self.next_serial(kind, graph),
+            bytes: 0,
+            subject: Id::default(),
+            earlier: None,
+            history: Default::default(),
+            detail: None,
+        };
+        if let Some(slot) = self.vacant.pop() {
+            self[slot] = object;
+            return slot;
+        }
+        self.objects.push(object);
+        (self.objects.len() - 1) as Slot
+    }
+
+    /// A busy context takes its numbers in blocks, which keeps threads off the shared counter.
+    #[inline(always)]
+    fn next_serial(&mut self, kind: Kind, graph: &Graph) -> u64 {
+        self.created += 1;
+        self.serials[kind as usize].next().unwrap_or_else(|| {
+            let block = if self.created > 4096 { 256 } else { 1 };
+            let first = graph.serials[kind as usize].fetch_add(block, Relaxed) + 1;
+            self.serials[kind as usize] = first + 1..first + block;
+            first
+        })
+    }
+
+    #[inline]
+    pub fn remember_deleted(&mut self, slot: Slot, graph: &Graph) {
+        let id = self.id_of(slot);
+        let deleted = &mut self.deleted[usize::from(self.objects[slot as usize].kind == Kind::Event)];
+        let oldest = if deleted.len() == REMEMBERED_DELETIONS { deleted.pop_front() } else { None };
+        deleted.push_back(id);
+        if let Some(oldest) = oldest.and_then(|id| self.resolve(id)) {
+            self.forget(oldest, graph);
+        }
+    }
+
+    /// `slot`'s address has a new owner. Only one earlier owner is told, so the one before it can go.
+    #[inline]
+    pub fn supersede(&mut self, slot: Slot, graph: &Graph) {
+        let object = &mut self[slot];
+        object.flags |= flag::SUPERSEDED;
+        let (handle, earlier) = (object.handle, object.earlier.take());
+        let unneeded = |&old: &Slot| {
+            self[old].flags & (flag::DELETED | flag::SUPERSEDED | flag::WAS_BOUND) == flag::DELETED | flag::SUPERSEDED
+        };
+        if let Some(old) = earlier.and_then(|entry| self.slot_of(handle, entry)).filter(|&old| old != slot).filter(unneeded) {
+            self.forget(old, graph);
+        }
+    }
+
+    #[inline]
+    fn forget(&mut self, slot: Slot, graph: &Graph) {
+        let handle = self[slot].handle;
+        if self[slot].kind.is_allocation() {
+            if self.allocations.get(&handle) == Some(&slot) {
+                self.allocations.remove(&handle);
+            }
+        } else if !self[slot].has(flag::SUPERSEDED) {
+            graph.index.remove(handle, self.entry(slot));
+        }
+        let object = &mut self[slot];
+        (object.handle, object.generation, object.detail) = (0, 0, None);
+        self.vacant.push(slot);
+    }
+
+    /// Notes where the thread that made the context is, which tells the test that a worker thread works for.
+    #[inline(always)]
+    pub fn witness(&mut self, op: &Op) {
+        if op.thread == self.creator && op.site != SiteId::NONE {
+            self.creators_latest = op.site;
+            if self.creators_first.len() < WITNESSES && !self.creators_first.contains(&op.site) {
+                self.creators_first.push(op.site);
+            }
+        }
+    }
+
+    /// `NONE` for the creator's own calls, which speak for themselves.
+    pub fn witness_of(&self, op: &Op) -> SiteId {
+        if op.thread == self.creator { SiteId::NONE } else { self.creators_latest }
+    }
+
+    pub fn witnesses(&self, first: SiteId) -> Vec<SiteId> {
+        if first == SiteId::NONE { Vec::new() } else { [&[first], &self.creators_first[..]].concat() }
+    }
+}

@@ -1,0 +1,154 @@
+//! Counts the owned objects of each creation site, for the census after a crash and for `growth`.
+//!
+//! A context counts exactly, under its own lock, and passes changes on to the process-wide [`Trends`] in
+//! batches, so that a loop that creates and releases never leaves its context.
+
+use super::object::{NO_SLOT, Slot};
+use super::{Host, Tx, lock, story};
+use crate::record::cells::Cell;
+use crate::record::{self, Fact};
+use crate::rules::{Bytes, Kind, Rule, SiteId};
+use rustc_hash::FxHashMap;
+
+/// How many times the count must reach a new high after a synchronization point, from half the limit on.
+const RISES: u32 = 32;
+/// A batch is this fraction of the limit.
+const BATCHES: u64 = 256;
+
+#[derive(Default)]
+pub struct Tallies {
+    all: Vec<Tally>,
+    places: FxHashMap<(SiteId, Kind), u32>,
+    /// Waits, other than for an upload: a set-up phase makes those too.
+    pub synchronizations: u64,
+}
+
+struct Tally {
+    now: record::Tally,
+    cell: &'static Cell,
+    witness: SiteId,
+    /// The count, bytes and synchronizations that the trend has heard of.
+    passed_on: (u64, u64, u64),
+}
+
+#[derive(Default)]
+pub struct Trends(FxHashMap<(SiteId, Kind), Trend>);
+
+#[derive(Default)]
+struct Trend {
+    count: u64,
+    bytes: u64,
+    high: u64,
+    rises: u32,
+    /// The time and the count when half the limit was passed.
+    since: Option<(u64, u64)>,
+    reported: bool,
+}
+
+impl Tallies {
+    pub fn witness(&self, tally: u32) -> SiteId {
+        self.all[tally as usize].witness
+    }
+
+    pub fn free_cells(&self, host: &dyn Host) {
+        self.all.iter().for_each(|tally| host.free_cell(tally.cell));
+    }
+}
+
+impl Tally {
+    /// A sub-buffer has no memory of its own.
+    #[inline(always)]
+    fn weight(&self) -> u64 {
+        if self.now.kind == Kind::SubBuffer { 0 } else { self.now.bytes }
+    }
+}
+
+impl Tx<'_> {
+    #[inline(always)]
+    pub(super) fn count_in(&mut self, slot: Slot) {
+        let (site, kind) = (self.d[slot].created, self.d[slot].kind);
+        let known = self.d.tallies.places.get(&(site, kind)).copied();
+        self.d[slot].tally = known.unwrap_or_else(|| self.open_tally(site, kind));
+        self.count_in_again(slot);
+    }
+
+    #[inline(always)]
+    pub(super) fn count_in_again(&mut self, slot: Slot) {
+        self.recount(slot, |tally, bytes| (tally.count, tally.bytes) = (tally.count + 1, tally.bytes.wrapping_add(bytes)));
+    }
+
+    #[inline(always)]
+    pub(super) fn count_out(&mut self, slot: Slot) {
+        self.recount(slot, |tally, bytes| (tally.count, tally.bytes) = (tally.count - 1, tally.bytes.wrapping_sub(bytes)));
+    }
+
+    /// A function that makes a context, leaks a little and releases the context never fills a batch.
+    #[cold]
+    pub(super) fn flush_tallies_of_closed_context(&mut self, released: Slot) {
+        match self.d[released].kind {
+            Kind::Context => (0..self.d.tallies.all.len() as u32).for_each(|tally| self.pass_on(tally, released)),
+            _ if self.d[released].tally != NO_SLOT => self.pass_on(self.d[released].tally, released),
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn open_tally(&mut self, site: SiteId, kind: Kind) -> u32 {
+        let now = record::Tally { site, kind, count: 0, bytes: 0 };
+        let witness = self.d.witness_of(self.op);
+        let tallies = &mut self.d.tallies;
+        tallies.all.push(Tally { now, cell: self.graph.host.cell(), witness, passed_on: (0, 0, 0) });
+        *tallies.places.entry((site, kind)).or_insert(tallies.all.len() as u32 - 1)
+    }
+
+    #[inline(always)]
+    fn recount(&mut self, slot: Slot, change: impl FnOnce(&mut record::Tally, u64)) {
+        let (place, bytes) = (self.d[slot].tally, self.d[slot].bytes);
+        let Some(tally) = self.d.tallies.all.get_mut(place as usize) else { return };
+        change(&mut tally.now, bytes);
+        tally.cell.set(Fact::Alive(tally.now));
+        let settings = &self.graph.settings;
+        if tally.now.count.abs_diff(tally.passed_on.0) > settings.growth_objects / BATCHES
+            || tally.weight().abs_diff(tally.passed_on.1) > settings.growth_bytes / BATCHES
+        {
+            self.pass_on(place, slot);
+        }
+    }
+
+    #[cold]
+    fn pass_on(&mut self, place: u32, near: Slot) {
+        let synchronizations = self.d.tallies.synchronizations;
+        let tally = &mut self.d.tallies.all[place as usize];
+        let (now, weight) = (tally.now, tally.weight());
+        let (count, bytes, synchronized) = std::mem::replace(&mut tally.passed_on, (now.count, weight, synchronizations));
+        if (count, bytes) == (now.count, weight) {
+            return;
+        }
+        let settings = &self.graph.settings;
+        let mut trends = lock(&self.graph.trends);
+        let trend = trends.0.entry((now.site, now.kind)).or_default();
+        trend.count = trend.count + now.count - count;
+        trend.bytes = trend.bytes.wrapping_add(weight).wrapping_sub(bytes);
+        if trend.count <= settings.growth_objects / 2 && trend.bytes <= settings.growth_bytes / 2 {
+            (trend.high, trend.rises, trend.since) = (0, 0, None);
+            return;
+        }
+        let millis = self.graph.host.millis();
+        let (first_millis, first_count) = *trend.since.get_or_insert((millis, trend.count));
+        trend.rises += u32::from(trend.count > trend.high && synchronizations != synchronized);
+        trend.high = trend.high.max(trend.count);
+        let is_past_limit = trend.count > settings.growth_objects || trend.bytes > settings.growth_bytes;
+        if trend.reported || trend.rises < RISES || !is_past_limit || trend.count < trend.high {
+            return;
+        }
+        trend.reported = true;
+        let (count, bytes) = (trend.count, trend.bytes);
+        drop(trends);
+        let rate = story::rate(count - first_count, millis - first_millis);
+        let size = if bytes > 0 { format!(" ({})", Bytes(bytes)) } else { String::new() };
+        let message = format!("{}{size} from this line are alive, and their number rises by {rate}", now.kind.counted(count));
+        self.finding(Rule::Growth, near, message, "created")
+            .edit(|finding| (finding.kind, finding.blamed.site, finding.count, finding.bytes) = (now.kind, now.site, count, bytes))
+            .report();
+    }
+}

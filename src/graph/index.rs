@@ -1,0 +1,283 @@
+//! From handles to objects, for the whole process. Readers take no lock and write nothing.
+//!
+//! Each shard is an open-addressing table under a sequence lock: a writer that moves keys makes the version
+//! odd meanwhile, and a reader that sees it change asks again under the shard's mutex. Shards go by the high
+//! bits of the address, because threads allocate from different arenas and so stay apart.
+
+use super::domain::DomainId;
+use super::object::Slot;
+use super::segments::{self, Segments};
+use super::{Handle, lock};
+use crate::rules::Kind;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
+
+const SHARD_BITS: u32 = 7;
+const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+const OWNED: u64 = 1 << 63;
+
+/// Where an object is, what it is, and whether the application owns it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry(std::num::NonZeroU64);
+
+impl Entry {
+    #[inline(always)]
+    pub fn new(domain: DomainId, slot: Slot, kind: Kind, owned: bool) -> Entry {
+        let word = u64::from(slot) | u64::from(domain) << 32 | (kind as u64 + 1) << 56 | if owned { OWNED } else { 0 };
+        Entry(std::num::NonZeroU64::new(word).expect("the kind's bits are not 0"))
+    }
+
+    #[inline(always)]
+    pub fn slot(self) -> Slot {
+        self.0.get() as Slot
+    }
+
+    #[inline(always)]
+    pub fn domain(self) -> DomainId {
+        (self.0.get() >> 32) as DomainId & 0xff_ffff
+    }
+
+    /// `1 << kind`.
+    #[inline(always)]
+    pub fn kind_bit(self) -> u32 {
+        1 << (((self.0.get() >> 56) - 1) & 31)
+    }
+
+    #[inline(always)]
+    pub fn is_owned(self) -> bool {
+        self.0.get() & OWNED != 0
+    }
+
+    fn is_same_object(self, other: Entry) -> bool {
+        self.0.get() | OWNED == other.0.get() | OWNED
+    }
+}
+
+#[derive(Default)]
+struct Bucket {
+    key: AtomicUsize,
+    value: AtomicU64,
+}
+
+#[repr(C, align(128))]
+struct Shard {
+    version: AtomicU64,
+    capacity: AtomicUsize,
+    /// Keys and segments in use.
+    writer: Mutex<(usize, u32)>,
+    buckets: Segments<Bucket>,
+}
+
+pub struct Index(Box<[Shard; 1 << SHARD_BITS]>);
+
+impl Index {
+    pub fn new() -> Index {
+        let shard = |_| Shard {
+            version: AtomicU64::new(0),
+            capacity: AtomicUsize::new(0),
+            writer: Mutex::default(),
+            buckets: Segments::new(),
+        };
+        let shards: Box<[Shard]> = (0..1 << SHARD_BITS).map(shard).collect();
+        Index(shards.try_into().unwrap_or_else(|_| unreachable!("the length was just chosen")))
+    }
+
+    #[inline(always)]
+    fn shard(&self, handle: Handle) -> &Shard {
+        &self.0[((handle as u64 >> 22).wrapping_mul(GOLDEN) >> (64 - SHARD_BITS)) as usize]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, handle: Handle) -> Option<Entry> {
+        let shard = self.shard(handle);
+        let version = shard.version.load(Acquire);
+        let found = shard.entry(handle);
+        fence(Acquire);
+        if version & 1 == 0 && shard.version.load(Relaxed) == version { found } else { shard.entry_locked(handle) }
+    }
+
+    /// Returns the entry that `entry` replaces.
+    #[inline]
+    pub fn insert(&self, handle: Handle, entry: Entry) -> Option<Entry> {
+        let shard = self.shard(handle);
+        let mut writer = lock(&shard.writer);
+        if let Some((_, bucket)) = shard.probe(handle) {
+            let earlier = bucket.entry();
+            bucket.value.store(entry.0.get(), Relaxed);
+            return earlier;
+        }
+        writer.0 += 1;
+        shard.moving_keys(|| {
+            if writer.0 * 10 > shard.capacity.load(Relaxed) * 7 {
+                writer.1 += 1;
+                shard.grow(segments::capacity(writer.1));
+            }
+            shard.place(handle, entry.0.get());
+        });
+        None
+    }
+
+    /// Changes whether an object is owned, unless its address has gone to another.
+    #[inline]
+    pub fn update(&self, handle: Handle, entry: Entry) {
+        let shard = self.shard(handle);
+        let _writer = lock(&shard.writer);
+        if let Some((_, bucket)) = shard.probe(handle).filter(|(_, bucket)| bucket.is(entry)) {
+            bucket.value.store(entry.0.get(), Relaxed);
+        }
+    }
+
+    /// Removes an object, unless its address has gone to another.
+    pub fn remove(&self, handle: Handle, entry: Entry) {
+        let shard = self.shard(handle);
+        let mut writer = lock(&shard.writer);
+        if let Some((at, _)) = shard.probe(handle).filter(|(_, bucket)| bucket.is(entry)) {
+            writer.0 -= 1;
+            shard.moving_keys(|| shard.close_gap(at));
+        }
+    }
+}
+
+impl Bucket {
+    #[inline(always)]
+    fn entry(&self) -> Option<Entry> {
+        std::num::NonZeroU64::new(self.value.load(Relaxed)).map(Entry)
+    }
+
+    #[inline(always)]
+    fn is(&self, entry: Entry) -> bool {
+        self.entry().is_some_and(|own| own.is_same_object(entry))
+    }
+
+    fn take(&self) -> (Handle, u64) {
+        let pair = (self.key.load(Relaxed), self.value.load(Relaxed));
+        self.key.store(0, Relaxed);
+        pair
+    }
+}
+
+#[inline(always)]
+fn home(handle: Handle, capacity: usize) -> usize {
+    // Two rounds, as allocators hand out addresses at fixed strides, which one multiplication clusters.
+    let mixed = (handle as u64).wrapping_mul(GOLDEN);
+    ((((mixed ^ mixed >> 32).wrapping_mul(GOLDEN) >> 32) * capacity as u64) >> 32) as usize
+}
+
+#[inline(always)]
+fn after(at: usize, capacity: usize) -> usize {
+    if at + 1 == capacity { 0 } else { at + 1 }
+}
+
+impl Shard {
+    #[inline(always)]
+    fn probe(&self, handle: Handle) -> Option<(usize, &Bucket)> {
+        let capacity = self.capacity.load(Relaxed);
+        let mut at = home(handle, capacity);
+        for _ in 0..capacity {
+            let bucket = self.buckets.get(at)?;
+            match bucket.key.load(Relaxed) {
+                0 => break,
+                key if key == handle => return Some((at, bucket)),
+                _ => at = after(at, capacity),
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn entry(&self, handle: Handle) -> Option<Entry> {
+        self.probe(handle)?.1.entry()
+    }
+
+    #[cold]
+    fn entry_locked(&self, handle: Handle) -> Option<Entry> {
+        let _writer = lock(&self.writer);
+        self.entry(handle)
+    }
+
+    fn moving_keys(&self, work: impl FnOnce()) {
+        let version = self.version.load(Relaxed);
+        self.version.store(version + 1, Relaxed);
+        fence(Release);
+        work();
+        self.version.store(version + 2, Release);
+    }
+
+    fn place(&self, handle: Handle, value: u64) {
+        let capacity = self.capacity.load(Relaxed);
+        let mut at = home(handle, capacity);
+        while self.buckets.get_or_grow(at).key.load(Relaxed) != 0 {
+            at = after(at, capacity);
+        }
+        let bucket = self.buckets.get_or_grow(at);
+        bucket.value.store(value, Relaxed);
+        bucket.key.store(handle, Relaxed);
+    }
+
+    #[cold]
+    fn grow(&self, capacity: usize) {
+        let old = (0..self.capacity.load(Relaxed)).filter_map(|at| self.buckets.get(at));
+        let pairs: Vec<_> = old.map(Bucket::take).filter(|&(key, _)| key != 0).collect();
+        self.capacity.store(capacity, Relaxed);
+        pairs.into_iter().for_each(|(key, value)| self.place(key, value));
+    }
+
+    /// Empties a bucket and places the rest of its run again, so that no probe stops short.
+    fn close_gap(&self, mut at: usize) {
+        let capacity = self.capacity.load(Relaxed);
+        self.buckets.get_or_grow(at).take();
+        loop {
+            at = after(at, capacity);
+            match self.buckets.get_or_grow(at).take() {
+                (0, _) => return,
+                (key, value) => self.place(key, value),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use std::collections::HashMap;
+
+    fn entry(slot: Slot) -> Entry {
+        Entry::new(1, slot, Kind::Buffer, true)
+    }
+
+    proptest! {
+        #[test]
+        fn behaves_as_a_map(steps in prop::collection::vec((1..200usize, any::<bool>()), 0..600)) {
+            let (index, mut map) = (Index::new(), HashMap::new());
+            for (slot, (key, inserts)) in steps.into_iter().enumerate() {
+                if inserts {
+                    prop_assert_eq!(index.insert(key, entry(slot as Slot)), map.insert(key, entry(slot as Slot)));
+                } else if let Some(removed) = map.remove(&key) {
+                    index.remove(key, removed);
+                }
+            }
+            for key in 0..200 {
+                prop_assert_eq!(index.get(key), map.get(&key).copied());
+            }
+        }
+    }
+
+    #[test]
+    fn a_reader_never_misses_a_key_while_others_come_and_go() {
+        let index = Index::new();
+        (1..50).for_each(|key| _ = index.insert(key, entry(key as Slot)));
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(|| {
+                for key in 100..60_000 {
+                    index.insert(key, entry(0));
+                    index.remove(key / 2 + 50, entry(0));
+                }
+            });
+            while !writer.is_finished() {
+                (1..50).for_each(|key| assert_eq!(index.get(key), Some(entry(key as Slot))));
+            }
+        });
+    }
+}

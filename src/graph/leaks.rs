@@ -1,0 +1,93 @@
+//! The verdict at exit: what the application still owns, and what that keeps alive.
+
+use super::domain::Domain;
+use super::object::{Slot, flag};
+use super::picture::{self, Folder};
+use super::{Graph, Op};
+use crate::rules::{Calls, Kept, Kind, Leak, Name, Picture, Relation, SiteId};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+
+const NAMES_SHOWN: usize = 4;
+
+#[derive(Default)]
+struct Group {
+    count: u64,
+    bytes: u64,
+    names: Vec<Name>,
+    retains: BTreeMap<SiteId, u64>,
+    releases: BTreeMap<SiteId, u64>,
+    kept: BTreeMap<Kind, Kept>,
+    picture: Folder,
+}
+
+impl Graph {
+    /// The leaks and a picture of all that is alive. `pending-at-exit` findings go into `op`.
+    pub fn judge_exit(&self, op: &mut Op) -> (Vec<Leak>, Picture) {
+        let mut groups: BTreeMap<(SiteId, Kind, Vec<SiteId>), Group> = BTreeMap::new();
+        let mut everything = Folder::default();
+        for domain in self.all_domains() {
+            self.with(domain, op, |tx| {
+                tx.report_pending_at_exit();
+                let d = &*tx.d;
+                everything.add(d, d.alive(), |slot| !d[slot].is_deleted());
+                let mut by_tally: FxHashMap<u32, Vec<Slot>> = FxHashMap::default();
+                for slot in d.alive().filter(|&slot| d[slot].refs > 0 && !d[slot].has(flag::NO_LEAK)) {
+                    by_tally.entry(d[slot].tally).or_default().push(slot);
+                }
+                for (tally, slots) in by_tally {
+                    let (first, witnesses) = (&d[slots[0]], d.witnesses(d.tallies.witness(tally)));
+                    groups.entry((first.created, first.kind, witnesses)).or_default().add(d, &slots);
+                }
+            });
+        }
+        let leaks = groups.into_iter().map(|((site, kind, witnesses), group)| group.into_leak(site, kind, witnesses));
+        (leaks.collect(), everything.finish())
+    }
+}
+
+impl Group {
+    fn add(&mut self, d: &Domain, slots: &[Slot]) {
+        let mut kept = FxHashSet::default();
+        let mut holders = Vec::new();
+        for &slot in slots {
+            let object = &d[slot];
+            self.count += 1;
+            self.bytes += object.bytes;
+            if self.names.len() < NAMES_SHOWN || Some(&object.name()) < self.names.last() {
+                self.names.push(object.name());
+                self.names.sort_unstable();
+                self.names.truncate(NAMES_SHOWN);
+            }
+            for (tally, releases) in [(&mut self.retains, false), (&mut self.releases, true)] {
+                object.history.calls(releases).for_each(|calls| *tally.entry(calls.site).or_default() += calls.count);
+            }
+            holders.push(slot);
+            while let Some(holder) = holders.pop() {
+                let held = picture::neighbours(d, holder).into_iter().filter(|&(_, relation)| relation == Relation::Child);
+                holders.extend(held.map(|(held, _)| held).filter(|&held| d[held].refs == 0 && kept.insert(held)));
+            }
+        }
+        for object in kept.into_iter().map(|slot| &d[slot]) {
+            let total = self.kept.entry(object.kind).or_insert(Kept { first: object.name(), count: 0, bytes: 0 });
+            *total = Kept { first: total.first.min(object.name()), count: total.count + 1, bytes: total.bytes + object.bytes };
+        }
+        self.picture.add(d, picture::reach(d, slots).into_iter(), |_| true);
+    }
+
+    fn into_leak(self, site: SiteId, kind: Kind, witnesses: Vec<SiteId>) -> Leak {
+        let calls = |tally: BTreeMap<SiteId, u64>| tally.into_iter().map(|(site, count)| Calls { site, count }).collect();
+        Leak {
+            kind,
+            site,
+            count: self.count,
+            bytes: self.bytes,
+            names: self.names,
+            retains: calls(self.retains),
+            releases: calls(self.releases),
+            keeps_alive: self.kept.into_values().rev().collect(),
+            witnesses,
+            surroundings: self.picture.finish(),
+        }
+    }
+}

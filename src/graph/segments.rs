@@ -1,0 +1,37 @@
+//! An array that grows without moving, so that it can be read without a lock.
+
+use std::sync::OnceLock;
+
+const FIRST: usize = 8;
+
+/// Segment `n` has `FIRST << n` items.
+pub struct Segments<T>([OnceLock<Box<[T]>>; 28]);
+
+/// The length of the first `segments` segments.
+pub const fn capacity(segments: u32) -> usize {
+    (FIRST << segments) - FIRST
+}
+
+#[inline(always)]
+fn place(at: usize) -> (usize, usize) {
+    let bit = (at + FIRST).ilog2();
+    ((bit - FIRST.ilog2()) as usize, at + FIRST - (1 << bit))
+}
+
+impl<T: Default> Segments<T> {
+    pub fn new() -> Self {
+        Segments(std::array::from_fn(|_| OnceLock::new()))
+    }
+
+    #[inline(always)]
+    pub fn get(&self, at: usize) -> Option<&T> {
+        let (segment, offset) = place(at);
+        self.0.get(segment)?.get()?.get(offset)
+    }
+
+    #[inline(always)]
+    pub fn get_or_grow(&self, at: usize) -> &T {
+        let (segment, offset) = place(at);
+        &self.0[segment].get_or_init(|| (0..FIRST << segment).map(|_| T::default()).collect())[offset]
+    }
+}
