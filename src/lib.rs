@@ -4,11 +4,14 @@
 // The layer leaves the command's half of the shared modules unused.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod api;
 #[cfg(feature = "cli")]
 mod cli;
+mod graph;
 mod options;
 #[cfg(feature = "cli")]
 mod probes;
+mod process;
 mod record;
 mod report;
 mod rules;

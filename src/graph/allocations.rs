@@ -4,9 +4,9 @@
 use super::commands::{Command, CommandId, Proof, Ticket};
 use super::domain::ROOT;
 use super::enqueue::Footprint;
-use super::object::{Detail, Slot, flag};
+use super::object::{Detail, Slot, Token, flag};
 use super::{Graph, Handle, Op, Refusal, Tx, story};
-use crate::rules::{Kind, Name, Rule, SiteId};
+use crate::rules::{Kind, Rule, SiteId};
 use std::sync::atomic::Ordering::Relaxed;
 
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ pub struct Free {
     pub kind: Kind,
     pub context: Handle,
     pub address: usize,
-    /// The function being called, or 0 for `clSVMFree`.
+    /// The function being called.
     pub function: usize,
     /// It waits for the commands that use the memory.
     pub blocks: bool,
@@ -57,25 +57,23 @@ impl Graph {
         });
     }
 
-    /// Before the driver sees the free. If it `blocks` and is not refused, call `freed` after.
-    pub fn free(&self, op: &mut Op, free: Free) {
-        let is_known = self.with_object(free.context, op, |tx, _| match tx.allocation_at(free.address) {
-            Some(slot) if tx.d[slot].refs > 0 || !self.adopting.load(Relaxed) => {
-                tx.free(slot, free);
-                true
-            }
-            _ => tx.d.id == ROOT,
-        });
-        if is_known == Some(false) {
+    /// Before the driver sees the free. If that waits for commands, returns what `freed` needs.
+    pub fn free(&self, op: &mut Op, free: Free) -> Option<Token> {
+        let known = self.with_object(free.context, op, |tx, _| match tx.allocation_at(free.address) {
+            Some(slot) if tx.d[slot].refs > 0 || !self.adopting.load(Relaxed) => Some(tx.free(slot, free)),
+            _ => (tx.d.id == ROOT).then_some(None),
+        })?;
+        known.unwrap_or_else(|| {
             self.judge_foreign_free(op, free);
-        }
+            None
+        })
     }
 
     /// A blocking free has returned, so the commands that could use the memory have ended.
-    pub fn freed(&self, op: &mut Op, free: Free, name: Option<Name>) {
-        self.with_object(free.context, op, |tx, _| {
+    pub fn freed(&self, op: &mut Op, allocation: Token) {
+        self.with(allocation.domain, op, |tx| {
             tx.synchronized(Proof::Signal);
-            if let Some(slot) = tx.allocation_at(free.address).filter(|&slot| Some(tx.d[slot].name()) == name) {
+            if let Some(slot) = tx.d.resolve(allocation.id) {
                 tx.complete_users_of(slot, Proof::Signal);
             }
             if tx.d.host_writes.roaming > 0 {
@@ -84,8 +82,9 @@ impl Graph {
         });
     }
 
-    pub fn allocation_name(&self, op: &mut Op, context: Handle, address: usize) -> Option<Name> {
-        self.with_object(context, op, |tx, _| tx.allocation_at(address).map(|slot| tx.d[slot].name()))?
+    pub fn is_freed(&self, op: &mut Op, context: Handle, address: usize) -> bool {
+        self.with_object(context, op, |tx, _| tx.allocation_at(address).is_some_and(|slot| tx.d[slot].refs == 0))
+            == Some(true)
     }
 
     /// The callback of a queued free is about to run, and the memory is the application's to free.
@@ -187,9 +186,9 @@ impl Tx<'_> {
         self.refuse(Refusal::Pointer);
     }
 
-    fn free(&mut self, slot: Slot, free: Free) {
+    fn free(&mut self, slot: Slot, free: Free) -> Option<Token> {
         if !self.is_freeable(slot, free.address) {
-            return;
+            return None;
         }
         if let Some(Detail::Allocation { free: function, .. }) = self.d[slot].detail.as_deref_mut() {
             *function = free.function;
@@ -208,7 +207,9 @@ impl Tx<'_> {
         if is_postponed {
             self.op.refusal = Some(Refusal::Postponed);
         }
+        let token = self.d.token(slot);
         self.disown(slot);
+        must_wait.then_some(token)
     }
 
     /// Reports what still needs `slot` when it is freed: at once, or by the command `by`.
@@ -220,7 +221,11 @@ impl Tx<'_> {
             .collect();
         let name = self.d[slot].name();
         if let Some(&last) = users.last() {
-            let commands = if users.len() == 1 { "a pending command".to_owned() } else { format!("{} pending commands", users.len()) };
+            let commands = if users.len() == 1 {
+                "a pending command".to_owned()
+            } else {
+                format!("{} pending commands", users.len())
+            };
             let (uncertain, creation) = (self.d[slot].has(flag::SYNCHRONIZES_UNSEEN), self.creation(slot));
             self.finding(Rule::FreeInFlight, slot, format!("{name} is freed under {commands}"), "freed")
                 .step(creation)
@@ -228,8 +233,16 @@ impl Tx<'_> {
                 .edit(|finding| finding.uncertain = uncertain)
                 .report();
         } else if let Some(buffer) = self.owned_buffer_on(slot).filter(|_| by.is_none()) {
-            let (message, creations) = (format!("{name} is freed before {}, which is made on it", self.title(buffer)), [slot, buffer].map(|slot| self.creation(slot)));
-            creations.into_iter().fold(self.finding(Rule::InvalidFree, slot, message, "freed").involving(buffer), |draft, step| draft.step(step)).report();
+            let (message, creations) = (
+                format!("{name} is freed before {}, which is made on it", self.title(buffer)),
+                [slot, buffer].map(|slot| self.creation(slot)),
+            );
+            creations
+                .into_iter()
+                .fold(self.finding(Rule::InvalidFree, slot, message, "freed").involving(buffer), |draft, step| {
+                    draft.step(step)
+                })
+                .report();
         }
     }
 
@@ -240,7 +253,8 @@ impl Tx<'_> {
 
     pub(super) fn make_postponed_free(&mut self, slot: Slot) {
         // A free needs a context that the application still owns.
-        if self.d[slot].has(flag::FREE_POSTPONED) && !self.d.quarantine.is_closed() && !self.quarantine(slot) {
+        let is_safe = !self.d.quarantine.is_closed() && !self.d.timeline.is_guessing;
+        if self.d[slot].has(flag::FREE_POSTPONED) && is_safe && !self.quarantine(slot) {
             self.make_due(self.deferred(slot, 0));
         }
         self.d[slot].flags &= !flag::FREE_POSTPONED;
@@ -250,10 +264,9 @@ impl Tx<'_> {
         let is_certain = !by_callback && !self.graph.adopting.load(Relaxed) && self.d.id != ROOT;
         for &address in pointers.iter().filter(|&&address| address != 0) {
             match self.allocation_at(address) {
-                Some(slot) if !by_callback && (is_certain || self.d[slot].refs > 0) => {
-                    if self.is_freeable(slot, address) {
-                        self.gather(slot, print);
-                    }
+                Some(_) if by_callback => {}
+                Some(slot) if (is_certain || self.d[slot].refs > 0) && self.is_freeable(slot, address) => {
+                    self.gather(slot, print)
                 }
                 None if is_certain => self.report_unknown_free(Kind::Svm, address),
                 _ => {}
@@ -267,7 +280,9 @@ impl Tx<'_> {
             return self.excuse_from_leak(pointers, true);
         }
         for &address in pointers {
-            let Some(slot) = self.live_allocation_at(address).filter(|&slot| self.d[slot].handle == address) else { continue };
+            let Some(slot) = self.live_allocation_at(address).filter(|&slot| self.d[slot].handle == address) else {
+                continue;
+            };
             let in_one_order = matches!(self.d[slot].detail.as_deref(),
                 Some(&Detail::Allocation { only_queue: Some(queue), .. }) if self.d.queue(queue).is_some_and(|queue| queue.in_order));
             if self.d[slot].children > 0 || self.d[slot].work > 1 && !in_one_order {

@@ -1,6 +1,6 @@
 //! Commands that nobody waits for: `backlog` while the program runs, and `pending-at-exit`.
 
-use super::commands::{Command, CommandId, Order, Proof};
+use super::commands::{Command, CommandId, Order};
 use super::domain::ROOT;
 use super::object::{NO_SLOT, Slot, flag};
 use super::{Tx, story};
@@ -33,7 +33,8 @@ impl Tx<'_> {
     #[inline(always)]
     pub(super) fn count_in_backlog(&mut self, slot: Slot) {
         let object = &self.d[slot];
-        let is_part_of_owned = || object.kind == Kind::SubBuffer && object.parent != NO_SLOT && self.d[object.parent].refs > 0;
+        let is_part_of_owned =
+            || object.kind == Kind::SubBuffer && object.parent != NO_SLOT && self.d[object.parent].refs > 0;
         if object.bytes > 0 && object.work > 0 && !is_part_of_owned() {
             self.d.backlog.bytes = self.d.backlog.bytes.wrapping_add(object.bytes);
             self.d.backlog.objects += 1;
@@ -74,7 +75,8 @@ impl Tx<'_> {
             queue.filling.reported = true;
             self.d.backlog.reported |= holds_too_much;
             let rate = story::rate(len.saturating_sub(len_then).into(), host.millis() - since);
-            let mut message = format!("{} has {len} commands that nobody waited for, rising by {rate}", self.title(slot));
+            let mut message =
+                format!("{} has {len} commands that nobody waited for, rising by {rate}", self.title(slot));
             if bytes > 0 {
                 message += &format!("; they keep {} of released memory allocated", Bytes(bytes));
             }
@@ -83,11 +85,7 @@ impl Tx<'_> {
         }
         let remembered = REMEMBERED_COMMANDS.max(settings.backlog_commands.saturating_mul(2));
         if let Some(oldest) = self.d.timeline.at(head).filter(|_| len > remembered) {
-            // A forgotten command may still run, so a free that waits for it must never be made.
-            for held in self.d.timeline.get(oldest).map(|command| command.holds.clone()).unwrap_or_default() {
-                self.d[held].flags &= !flag::FREE_POSTPONED;
-            }
-            self.complete(oldest, Proof::None);
+            self.lose_track_of(oldest);
         }
     }
 
@@ -107,7 +105,11 @@ impl Tx<'_> {
     }
 
     fn report_commands(&mut self, rule: Rule, queue: Slot, message: String, busiest: Busiest, bytes: u64) {
-        let verb = if busiest.count == busiest.total { "enqueued".to_owned() } else { format!("{} of them enqueued", busiest.count) };
+        let verb = if busiest.count == busiest.total {
+            "enqueued".to_owned()
+        } else {
+            format!("{} of them enqueued", busiest.count)
+        };
         let creation = self.creation(queue);
         self.finding(rule, queue, message, &verb)
             .step(creation)

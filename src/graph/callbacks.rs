@@ -39,10 +39,19 @@ impl Graph {
         self.with(object.domain, op, |tx| {
             tx.d.quarantine.awaited.remove(&object.id);
             let Some(slot) = tx.d.resolve(object.id).filter(|&slot| !tx.d[slot].is_deleted()) else { return };
-            let is_early = tx.d.id != ROOT && tx.judge_destruction(slot);
-            if is_seen && !is_early {
-                tx.synchronized(Proof::Signal);
-                tx.complete_users_of(slot, Proof::Signal);
+            match tx.reason_to_live(slot).filter(|_| tx.d.id != ROOT) {
+                // The audit's own callback tells it.
+                Some(_) if is_seen && self.settings.audits && tx.d[slot].kind != Kind::Program => {}
+                Some(reason) => {
+                    let message = format!("the driver destroys {} while {reason}", tx.title(slot));
+                    let verb = if is_seen { "its destructor callback was registered" } else { "returned" };
+                    tx.finding(Rule::DriverEarlyDestruction, slot, message, verb).story_of(slot).report();
+                }
+                None if is_seen => {
+                    tx.synchronized(Proof::Signal);
+                    tx.complete_users_of(slot, Proof::Signal);
+                }
+                None => {}
             }
         });
     }
@@ -59,7 +68,9 @@ impl Graph {
     pub fn report_blocking_call(&self, op: &mut Op, call: &str, object: Token, site: SiteId) {
         self.with_token(object, op, |tx, slot| {
             let message = format!("{call} may block, and is called inside a callback of {}", tx.title(slot));
-            tx.finding(Rule::BlockingCallInCallback, slot, message, "blocked").step(story::step("the callback was registered", site)).report();
+            tx.finding(Rule::BlockingCallInCallback, slot, message, "blocked")
+                .step(story::step("the callback was registered", site))
+                .report();
         });
     }
 
@@ -69,14 +80,7 @@ impl Graph {
 }
 
 impl Tx<'_> {
-    /// Reports a deletion that provably comes too early, and returns whether it does.
-    fn judge_destruction(&mut self, slot: Slot) -> bool {
-        let Some(reason) = self.reason_to_live(slot) else { return false };
-        let message = format!("the driver destroys {} while {reason}", self.title(slot));
-        self.finding(Rule::DriverEarlyDestruction, slot, message, "its destructor callback was registered").story_of(slot).report();
-        true
-    }
-
+    /// Why deleting the object now is provably too early.
     fn reason_to_live(&self, slot: Slot) -> Option<String> {
         if self.d[slot].refs > 0 {
             return Some("the application owns it".to_owned());
@@ -86,12 +90,19 @@ impl Tx<'_> {
             Kind::Context => matches!(child, Kind::Queue | Kind::Buffer | Kind::Image | Kind::Pipe),
             _ => matches!(child, Kind::SubBuffer | Kind::Kernel),
         };
-        let is_owned_child = |&child: &Slot| self.d[child].parent == slot && self.d[child].refs > 0 && holds(self.d[child].kind);
+        let is_owned_child =
+            |&child: &Slot| self.d[child].parent == slot && self.d[child].refs > 0 && holds(self.d[child].kind);
         if let Some(child) = (self.d[slot].children > 0).then(|| self.d.alive().find(is_owned_child)).flatten() {
             return Some(format!("the application owns {}", self.title(child)));
         }
-        let last = self.d.timeline.get(self.d.timeline.at(self.d[slot].command)?).filter(|command| command.holds.contains(&slot))?;
-        let is_shut = |&&held: &&Slot| self.d[held].flags & (flag::UNSET_USER_EVENT | flag::DOOMS_WAITERS) == flag::UNSET_USER_EVENT;
+        let last = self
+            .d
+            .timeline
+            .get(self.d.timeline.at(self.d[slot].command)?)
+            .filter(|command| command.holds.contains(&slot))?;
+        let is_shut = |&&held: &&Slot| {
+            self.d[held].flags & (flag::UNSET_USER_EVENT | flag::DOOMS_WAITERS) == flag::UNSET_USER_EVENT
+        };
         let gate = *last.holds.iter().find(is_shut).filter(|_| self.d.timeline.last_doomed == 0)?;
         Some(format!("a command that uses it still waits for {}", self.title(gate)))
     }

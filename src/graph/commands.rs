@@ -6,7 +6,8 @@ use super::domain::{Domain, DomainId, ROOT};
 use super::host_memory::HostEffects;
 use super::object::{Detail, Id, NO_SLOT, Slot, flag};
 use super::{Graph, Handle, Later, Op, Tx};
-use crate::rules::{Change, Kind, SiteId};
+use crate::rules::{Kind, SiteId};
+use crate::trace::Change;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -35,6 +36,8 @@ pub struct Ticket {
 pub enum Order {
     #[default]
     Work,
+    /// It passes objects or control between queues or APIs, and does no work that must be waited for.
+    Handover,
     /// With an empty wait list it follows all earlier commands of its queue.
     Marker,
     /// A marker that all later commands follow.
@@ -96,6 +99,8 @@ pub struct Timeline {
     /// The first thread that enqueued. The order of several threads' commands is only a guess.
     thread: Option<u32>,
     has_several_threads: bool,
+    /// Commands are being retired that may still run.
+    pub is_guessing: bool,
 }
 
 impl Queue {
@@ -123,12 +128,18 @@ impl Timeline {
     /// The pending command at `place`, if there is one.
     #[inline(always)]
     pub fn at(&self, place: Place) -> Option<CommandId> {
-        self.commands.get(place as usize).filter(|command| command.serial != 0).map(|command| CommandId { place, serial: command.serial })
+        self.commands
+            .get(place as usize)
+            .filter(|command| command.serial != 0)
+            .map(|command| CommandId { place, serial: command.serial })
     }
 
     /// In no particular order.
     pub fn pending(&self) -> impl Iterator<Item = (CommandId, &Command)> {
-        (0..).zip(&self.commands).filter(|(_, command)| command.serial != 0).map(|(place, command)| (CommandId { place, serial: command.serial }, command))
+        (0..)
+            .zip(&self.commands)
+            .filter(|(_, command)| command.serial != 0)
+            .map(|(place, command)| (CommandId { place, serial: command.serial }, command))
     }
 }
 
@@ -140,16 +151,29 @@ impl Domain {
 
     #[inline(always)]
     pub(super) fn queue_mut(&mut self, slot: Slot) -> &mut Queue {
-        let Some(Detail::Queue(queue)) = self[slot].detail.as_deref_mut() else { unreachable!("commands go to queues") };
+        let Some(Detail::Queue(queue)) = self[slot].detail.as_deref_mut() else {
+            unreachable!("commands go to queues")
+        };
         queue
     }
 
     /// The commands that must end before `command` starts, without those that follow from them.
     fn predecessors<'a>(&'a self, command: &'a Command) -> impl Iterator<Item = CommandId> + 'a {
         let in_order = self.queue(command.queue).is_some_and(|queue| queue.in_order);
-        let earlier = std::iter::successors(self.timeline.at(command.previous), |&id| self.timeline.at(self.timeline.get(id)?.previous));
-        let implied = earlier.take(if in_order { 1 } else if command.follows_all { usize::MAX } else { 0 });
-        implied.chain(command.after.iter().copied()).chain([command.barrier]).filter(|&id| self.timeline.get(id).is_some())
+        let earlier = std::iter::successors(self.timeline.at(command.previous), |&id| {
+            self.timeline.at(self.timeline.get(id)?.previous)
+        });
+        let implied = earlier.take(if in_order {
+            1
+        } else if command.follows_all {
+            usize::MAX
+        } else {
+            0
+        });
+        implied
+            .chain(command.after.iter().copied())
+            .chain([command.barrier])
+            .filter(|&id| self.timeline.get(id).is_some())
     }
 
     /// Whether `first` has ended by the time that `then` starts.
@@ -159,7 +183,10 @@ impl Domain {
         let (mut open, mut seen) = (SmallVec::<[_; 8]>::from_slice(&[then]), FxHashSet::default());
         while let Some(id) = open.pop() {
             let Some(command) = self.timeline.get(id) else { continue };
-            if id == first || command.queue == first_queue && (in_order || command.follows_all) || seen.len() > SEARCH_STEPS {
+            if id == first
+                || command.queue == first_queue && (in_order || command.follows_all)
+                || seen.len() > SEARCH_STEPS
+            {
                 return true;
             }
             let earlier = self.predecessors(command).take(SEARCH_STEPS);
@@ -212,10 +239,21 @@ impl Graph {
         });
     }
 
-    pub fn completed(&self, op: &mut Op, ticket: Ticket, proof: Proof) {
-        self.with(ticket.domain, op, |tx| {
-            tx.synchronized(proof);
-            tx.complete(ticket.command, proof);
+    /// The command, and so all that it follows, may end unseen.
+    pub fn lose_track_of(&self, op: &mut Op, ticket: Ticket) {
+        self.with(ticket.domain, op, |tx| tx.lose_track_of(ticket.command));
+    }
+
+    /// The commands of `context` have ended, or may end unseen.
+    pub fn lose_track_of_commands(&self, op: &mut Op, context: Handle) {
+        self.with_object(context, op, |tx, _| tx.complete_where(Proof::None, |_, _| true));
+    }
+
+    /// Its signals, past and future, may be waited for through another API.
+    pub fn export_semaphore(&self, op: &mut Op, semaphore: Handle) {
+        self.with_object(semaphore, op, |tx, slot| {
+            tx.d[slot].flags |= flag::PINNED;
+            tx.complete_users_of(slot, Proof::None);
         });
     }
 
@@ -274,7 +312,8 @@ impl Tx<'_> {
         }
         let queue = self.d.queue_mut(command.queue);
         (command.serial, command.previous, command.next, command.event) = (id.serial, queue.tail, NO_SLOT, NO_SLOT);
-        (command.barrier, command.follows_all) = (queue.barrier, command.order != Order::Work && !has_wait_list);
+        (command.barrier, command.follows_all) =
+            (queue.barrier, matches!(command.order, Order::Marker | Order::Barrier) && !has_wait_list);
         if command.order == Order::Barrier {
             queue.barrier = id;
         }
@@ -328,6 +367,13 @@ impl Tx<'_> {
         }
     }
 
+    /// Retires a command that may still run. A postponed free that waits for it is never made.
+    pub(super) fn lose_track_of(&mut self, id: CommandId) {
+        self.d.timeline.is_guessing = true;
+        self.complete(id, Proof::None);
+        self.d.timeline.is_guessing = false;
+    }
+
     pub(super) fn complete_where(&mut self, proof: Proof, is_done: impl Fn(&Domain, &Command) -> bool) {
         let done = self.d.timeline.pending().filter(|(_, command)| is_done(self.d, command)).map(|(id, _)| id);
         done.collect::<Vec<_>>().into_iter().for_each(|id| self.complete(id, proof));
@@ -337,7 +383,9 @@ impl Tx<'_> {
     pub(super) fn complete_users_of(&mut self, slot: Slot, proof: Proof) {
         let id = self.d.id_of(slot);
         let last_user = self.d.timeline.at(self.d[slot].command);
-        if let Some(last) = last_user.filter(|&last| self.d.timeline.get(last).is_some_and(|last| last.holds.contains(&slot))) {
+        if let Some(last) =
+            last_user.filter(|&last| self.d.timeline.get(last).is_some_and(|last| last.holds.contains(&slot)))
+        {
             self.complete(last, proof);
         }
         if self.d.resolve(id).is_some_and(|slot| self.d[slot].work + self.d[slot].children > 0) {

@@ -182,7 +182,9 @@ impl Domain {
         let unneeded = |&old: &Slot| {
             self[old].flags & (flag::DELETED | flag::SUPERSEDED | flag::WAS_BOUND) == flag::DELETED | flag::SUPERSEDED
         };
-        if let Some(old) = earlier.and_then(|entry| self.slot_of(handle, entry)).filter(|&old| old != slot).filter(unneeded) {
+        if let Some(old) =
+            earlier.and_then(|entry| self.slot_of(handle, entry)).filter(|&old| old != slot).filter(unneeded)
+        {
             self.forget(old, graph);
         }
     }

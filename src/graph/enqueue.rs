@@ -9,8 +9,10 @@ use super::lifetime::New;
 use super::mappings::Map;
 use super::object::{NO_SLOT, Slot, flag};
 use super::region::{Region, Span};
+use super::validity::Class;
 use super::{Graph, Handle, Later, Op, Tx};
-use crate::rules::{Change, Kind, Name};
+use crate::rules::{Kind, Name};
+use crate::trace::Change;
 use smallvec::SmallVec;
 
 /// A command as the application describes it. The same describes one that a command buffer records.
@@ -21,6 +23,9 @@ pub struct Work<'a> {
     pub waits: &'a [Handle],
     /// Every other object that the call names.
     pub objects: SmallVec<[Handle; 4]>,
+    /// Commands that it follows without an event.
+    pub follows: &'a [Ticket],
+    pub is_blocking: bool,
     pub order: Order,
     pub action: Action<'a>,
     pub accesses: SmallVec<[Access<Handle>; 2]>,
@@ -35,9 +40,15 @@ pub struct Work<'a> {
 pub enum Action<'a> {
     #[default]
     None,
-    Unmap { memory: Handle, pointer: usize },
+    Unmap {
+        memory: Handle,
+        pointer: usize,
+    },
     /// With a callback, that does the freeing.
-    Free { pointers: &'a [usize], by_callback: bool },
+    Free {
+        pointers: &'a [usize],
+        by_callback: bool,
+    },
     Signal,
 }
 
@@ -89,6 +100,25 @@ impl Work<'_> {
         self
     }
 
+    pub fn copies(&mut self, to: usize, from: usize, size: usize) -> &mut Self {
+        self.downloads("dst_ptr", Span::flat(to, size)).uploads("src_ptr", Span::flat(from, size))
+    }
+
+    pub fn fills(&mut self, name: &'static str, address: usize, size: usize) -> &mut Self {
+        self.target = Some(Span::flat(address, size).hull());
+        self.shared(name, address)
+    }
+
+    pub fn runs_host_code(&mut self) -> &mut Self {
+        self.target = Some(0..usize::MAX);
+        self
+    }
+
+    pub fn unmaps(&mut self, memory: Handle, pointer: usize) -> &mut Self {
+        self.action = Action::Unmap { memory, pointer };
+        self
+    }
+
     #[inline(always)]
     pub fn ordered(&mut self, order: Order) -> &mut Self {
         self.order = order;
@@ -108,15 +138,20 @@ impl Graph {
 
     /// The driver accepted the command. `proof` is for a blocking call, and `event` may be 0.
     pub fn enqueued(&self, op: &mut Op, ticket: Ticket, event: Handle, map: Option<&Map>, proof: Option<Proof>) {
-        if self.index.get(event).is_some_and(|entry| entry.is_owned()) && self.is_handed_out_again(op, event, &New::of(Kind::Event, 0)) {
-            self.retain(op, event);
+        if self.index.get(event).is_some_and(|entry| entry.is_owned())
+            && self.is_handed_out_again(op, event, &New::of(Kind::Event, 0))
+        {
+            self.retain(op, event, Class::Event);
             return self.enqueued(op, ticket, 0, map, proof);
         }
         let orphaned = self.with(ticket.domain, op, |tx| {
-            let Some(queue) = tx.d.resolve(ticket.queue).filter(|&queue| !tx.d[queue].is_deleted()) else { return true };
+            let Some(queue) = tx.d.resolve(ticket.queue).filter(|&queue| !tx.d[queue].is_deleted()) else {
+                return true;
+            };
             if event != 0 {
                 let pinned = tx.d.timeline.get(ticket.command).is_some_and(|command| command.pins_event);
-                let slot = tx.add(event, Kind::Event, tx.d[queue].parent, 0, if pinned { flag::PINNED } else { 0 }, None);
+                let slot =
+                    tx.add(event, Kind::Event, tx.d[queue].parent, 0, if pinned { flag::PINNED } else { 0 }, None);
                 tx.attach_event(ticket.command, slot);
             }
             if let Some(map) = map {
@@ -136,22 +171,28 @@ impl Graph {
         }
     }
 
-    /// The driver refused the command.
-    pub fn withdraw(&self, op: &mut Op, ticket: Ticket, work: &Work) {
+    /// Whether the command uses an object that another API shares.
+    pub fn is_external(&self, op: &mut Op, ticket: Ticket) -> bool {
+        self.with(ticket.domain, op, |tx| tx.d.timeline.get(ticket.command).is_some_and(|command| command.pins_event))
+    }
+
+    /// The driver refused the command. If it `has_ended`, it did so after waiting for the work before it.
+    pub fn withdraw(&self, op: &mut Op, ticket: Ticket, work: &Work, has_ended: bool) {
         self.with(ticket.domain, op, |tx| {
             match work.action {
                 Action::Unmap { memory, .. } => tx.reopen_mapping(memory, ticket.command),
                 Action::Free { pointers, .. } => tx.take_back_frees(ticket.command, pointers),
                 _ => {}
             }
-            tx.withdraw(ticket.command);
+            if has_ended { tx.complete(ticket.command, Proof::None) } else { tx.withdraw(ticket.command) }
         });
     }
 
     /// The queue's name and the kernel's, if the queue has profiling.
     pub fn profiled(&self, op: &mut Op, ticket: Ticket) -> Option<(Name, Option<String>)> {
         self.with(ticket.domain, op, |tx| {
-            let queue = tx.d.resolve(ticket.queue).filter(|&queue| tx.d.queue(queue).is_some_and(|queue| queue.profiling))?;
+            let queue =
+                tx.d.resolve(ticket.queue).filter(|&queue| tx.d.queue(queue).is_some_and(|queue| queue.profiling))?;
             let command = tx.d.timeline.get(ticket.command)?;
             let kernel = command.holds.iter().find_map(|&held| tx.d[held].label());
             Some((tx.d[queue].name(), kernel.map(str::to_owned)))
@@ -165,6 +206,7 @@ impl Tx<'_> {
         let mut print = Footprint::default();
         self.gather_objects(work, &mut print);
         self.gather_waits(work.waits, &mut print);
+        print.command.after.extend(work.follows.iter().map(|ticket| ticket.command));
         for pointer in &work.pointers {
             self.gather_pointer(*pointer, &mut print);
         }
@@ -175,7 +217,9 @@ impl Tx<'_> {
             return None;
         }
         print.host.writes.extend(work.target.clone());
-        if let Some(source) = work.source.filter(|source| self.live_allocation_at(source.start).is_none()) {
+        if let Some(source) =
+            work.source.filter(|source| !work.is_blocking && self.live_allocation_at(source.start).is_none())
+        {
             print.host.source = self.sample(source);
         }
         let Footprint { mut command, accesses, host, pinned } = print;
@@ -215,7 +259,8 @@ impl Tx<'_> {
                 Kind::CommandBuffer => self.gather_replay(slot, print),
                 Kind::Semaphore if !matches!(work.action, Action::Signal) => {
                     let signal = self.d.timeline.at(self.d[slot].command);
-                    let holds_it = |&id: &CommandId| self.d.timeline.get(id).is_some_and(|signal| signal.holds.contains(&slot));
+                    let holds_it =
+                        |&id: &CommandId| self.d.timeline.get(id).is_some_and(|signal| signal.holds.contains(&slot));
                     print.command.after.extend(signal.filter(holds_it));
                 }
                 _ => {}

@@ -99,14 +99,16 @@ impl Tx<'_> {
         }
         let waiting = self.d.runnable().into_iter().filter(|(_, command)| command.holds.contains(&slot));
         let sites: Vec<_> = waiting.map(|(_, command)| command.site).collect();
-        let holders = self.d.timeline.pending().flat_map(|(_, command)| &command.holds).filter(|&&held| held == slot).count();
+        let holders =
+            self.d.timeline.pending().flat_map(|(_, command)| &command.holds).filter(|&&held| held == slot).count();
         let waiters = match sites.len() {
             0 if holders < self.d[slot].work as usize => "a thread waits".to_owned(),
             0 => return self.doom_waiters(slot),
             1 => "a command waits".to_owned(),
             count => format!("{count} commands wait"),
         };
-        let (message, creation) = (format!("{} is released without a status while {waiters} on it", self.title(slot)), self.creation(slot));
+        let (message, creation) =
+            (format!("{} is released without a status while {waiters} on it", self.title(slot)), self.creation(slot));
         let draft = self.finding(Rule::AbandonedUserEvent, slot, message, "released").step(creation);
         let first = sites.first().map(|&site| story::step("a command that can now never run was enqueued", site));
         first.into_iter().fold(draft, |draft, step| draft.step(step)).report();

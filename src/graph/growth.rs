@@ -74,12 +74,16 @@ impl Tx<'_> {
 
     #[inline(always)]
     pub(super) fn count_in_again(&mut self, slot: Slot) {
-        self.recount(slot, |tally, bytes| (tally.count, tally.bytes) = (tally.count + 1, tally.bytes.wrapping_add(bytes)));
+        self.recount(slot, |tally, bytes| {
+            (tally.count, tally.bytes) = (tally.count + 1, tally.bytes.wrapping_add(bytes))
+        });
     }
 
     #[inline(always)]
     pub(super) fn count_out(&mut self, slot: Slot) {
-        self.recount(slot, |tally, bytes| (tally.count, tally.bytes) = (tally.count - 1, tally.bytes.wrapping_sub(bytes)));
+        self.recount(slot, |tally, bytes| {
+            (tally.count, tally.bytes) = (tally.count - 1, tally.bytes.wrapping_sub(bytes))
+        });
     }
 
     /// A function that makes a context, leaks a little and releases the context never fills a batch.
@@ -120,7 +124,8 @@ impl Tx<'_> {
         let synchronizations = self.d.tallies.synchronizations;
         let tally = &mut self.d.tallies.all[place as usize];
         let (now, weight) = (tally.now, tally.weight());
-        let (count, bytes, synchronized) = std::mem::replace(&mut tally.passed_on, (now.count, weight, synchronizations));
+        let (count, bytes, synchronized) =
+            std::mem::replace(&mut tally.passed_on, (now.count, weight, synchronizations));
         if (count, bytes) == (now.count, weight) {
             return;
         }
@@ -146,9 +151,12 @@ impl Tx<'_> {
         drop(trends);
         let rate = story::rate(count - first_count, millis - first_millis);
         let size = if bytes > 0 { format!(" ({})", Bytes(bytes)) } else { String::new() };
-        let message = format!("{}{size} from this line are alive, and their number rises by {rate}", now.kind.counted(count));
+        let message =
+            format!("{}{size} from this line are alive, and their number rises by {rate}", now.kind.counted(count));
         self.finding(Rule::Growth, near, message, "created")
-            .edit(|finding| (finding.kind, finding.blamed.site, finding.count, finding.bytes) = (now.kind, now.site, count, bytes))
+            .edit(|finding| {
+                (finding.kind, finding.blamed.site, finding.count, finding.bytes) = (now.kind, now.site, count, bytes)
+            })
             .report();
     }
 }

@@ -118,7 +118,9 @@ impl Tx<'_> {
     /// The `CL_MEM_USE_HOST_PTR` range of a memory object, or of the one that it is part of.
     pub(super) fn host_storage(&self, memory: Slot) -> Option<Range<usize>> {
         self.d.lineage(memory).find_map(|slot| match self.d[slot].detail.as_deref() {
-            Some(&Detail::Memory { storage, .. }) if storage != 0 => Some(storage..storage.saturating_add(self.d[slot].bytes as usize)),
+            Some(&Detail::Memory { storage, .. }) if storage != 0 => {
+                Some(storage..storage.saturating_add(self.d[slot].bytes as usize))
+            }
             _ => None,
         })
     }
@@ -133,8 +135,13 @@ impl Tx<'_> {
         let (now, writes) = (self.graph.transfer_clock.load(SeqCst), &mut self.d.host_writes);
         writes.roaming -= u32::from(effects.reaches_everything);
         for written in effects.written() {
-            if let Some((dropped, when)) = (writes.finished.len() == REMEMBERED_WRITES).then(|| writes.finished.pop_front()).flatten() {
-                let hull = writes.older.take().map_or(dropped.clone(), |(hull, _)| hull.start.min(dropped.start)..hull.end.max(dropped.end));
+            if let Some((dropped, when)) =
+                (writes.finished.len() == REMEMBERED_WRITES).then(|| writes.finished.pop_front()).flatten()
+            {
+                let hull = writes
+                    .older
+                    .take()
+                    .map_or(dropped.clone(), |(hull, _)| hull.start.min(dropped.start)..hull.end.max(dropped.end));
                 writes.older = Some((hull, when));
             }
             writes.finished.push_back((written, now));
@@ -152,11 +159,20 @@ impl Tx<'_> {
     fn suspect(&mut self, command: &Command, sample: &Sample, fate: &str) {
         let target = self.d.resolve(command.subject).unwrap_or(command.queue);
         let (size, known_at) = (Bytes(sample.span.len() as u64), self.op.site);
-        let message = format!("the source ({size}) of a non-blocking transfer to {} was {fate} before the command was known complete", self.title(target));
+        let message = format!(
+            "the source ({size}) of a non-blocking transfer to {} was {fate} before the command was known complete",
+            self.title(target)
+        );
         let mut finding = self.finding(Rule::HostMemoryChanged, target, message, "enqueued").into_finding();
         (finding.blamed.site, finding.bytes) = (command.site, size.0);
-        finding.story.extend((known_at != SiteId::NONE).then(|| story::step("the command was first known complete", known_at)));
-        self.op.later.push(Later::Confirm(Box::new(Suspicion { range: sample.span.hull(), since: sample.taken, finding })));
+        finding
+            .story
+            .extend((known_at != SiteId::NONE).then(|| story::step("the command was first known complete", known_at)));
+        self.op.later.push(Later::Confirm(Box::new(Suspicion {
+            range: sample.span.hull(),
+            since: sample.taken,
+            finding,
+        })));
     }
 }
 
@@ -166,7 +182,8 @@ mod tests {
 
     #[test]
     fn a_sample_is_bounded_and_has_both_ends() {
-        for span in [Span::flat(1000, 1 << 30), Span::flat(1000, 4097), Span::rect(1000, [0; 3], [1, 5000, 3], [9, 0])] {
+        for span in [Span::flat(1000, 1 << 30), Span::flat(1000, 4097), Span::rect(1000, [0; 3], [1, 5000, 3], [9, 0])]
+        {
             let pieces = pieces(&span);
             assert!(pieces.len() <= 1024 && pieces.iter().map(Range::len).sum::<usize>() <= 4096);
             for nth in (0..64).chain(span.len() - 64..span.len()) {

@@ -80,7 +80,8 @@ impl Arguments {
     /// Each bound object, with its index if it is an argument proper.
     #[inline(always)]
     pub fn bindings(&self) -> impl Iterator<Item = (Option<usize>, &Binding)> {
-        self.all().filter_map(|(index, bound)| if let Bound::Object(binding) = bound { Some((index, binding)) } else { None })
+        self.all()
+            .filter_map(|(index, bound)| if let Bound::Object(binding) = bound { Some((index, binding)) } else { None })
     }
 
     #[inline(always)]
@@ -152,12 +153,21 @@ impl Graph {
         }
     }
 
-    fn attempt_bind(&self, op: &mut Op, target: Target, index: u32, value: Handle, learnt: Option<ArgumentType>) -> Attempt {
+    fn attempt_bind(
+        &self,
+        op: &mut Op,
+        target: Target,
+        index: u32,
+        value: Handle,
+        learnt: Option<ArgumentType>,
+    ) -> Attempt {
         // Looked up first, so that its cache miss overlaps with taking the lock.
         let entry = self.index.get(value);
         let attempt = self.with_target(op, target, |tx, owner, kernel| {
             let askable = tx.d.traits.describes_arguments.then_some(tx.d[kernel].handle);
-            let Some(Detail::Kernel(Kernel { types, .. })) = tx.d[kernel].detail.as_deref_mut().filter(|_| index < MOST_ARGUMENTS) else {
+            let Some(Detail::Kernel(Kernel { types, .. })) =
+                tx.d[kernel].detail.as_deref_mut().filter(|_| index < MOST_ARGUMENTS)
+            else {
                 return Attempt::Done(None);
             };
             let known = grown_to(types, index);
@@ -168,13 +178,16 @@ impl Graph {
                 None => return Attempt::NeedsType(askable),
                 Some(ArgumentType::Scalar) => None,
                 Some(ArgumentType::Object(class)) => Some(class),
-                Some(ArgumentType::Undisclosed) => [Class::Memory, Class::Sampler, Class::Queue].into_iter().find(is_one),
+                Some(ArgumentType::Undisclosed) => {
+                    [Class::Memory, Class::Sampler, Class::Queue].into_iter().find(is_one)
+                }
             };
-            let bound = match (class, entry.filter(|entry| entry.is_owned()).and_then(|entry| tx.d.slot_of(value, entry))) {
-                (None, _) => Bound::Nothing,
-                (Some(class), Some(slot)) if is_one(&class) => tx.binding(kernel, slot, false),
-                (Some(class), _) => return Attempt::Suspect(class),
-            };
+            let bound =
+                match (class, entry.filter(|entry| entry.is_owned()).and_then(|entry| tx.d.slot_of(value, entry))) {
+                    (None, _) => Bound::Nothing,
+                    (Some(class), Some(slot)) if is_one(&class) => tx.binding(kernel, slot, false),
+                    (Some(class), _) => return Attempt::Suspect(class),
+                };
             Attempt::Done(tx.rebind(target, owner, index, bound))
         });
         attempt.unwrap_or(Attempt::Done(None))
@@ -184,7 +197,8 @@ impl Graph {
     fn bind_suspect(&self, op: &mut Op, target: Target, index: u32, value: Handle, class: Class) -> Option<Rebound> {
         let at = Parameter::kernel_argument(index);
         let vetted = self.owned(value, class).or_else(|| self.vet(op, value, class, at, Purpose::Use));
-        let own = self.owned(target.handle(), Class::Kernel).or_else(|| self.owned(target.handle(), Class::CommandBuffer));
+        let own =
+            self.owned(target.handle(), Class::Kernel).or_else(|| self.owned(target.handle(), Class::CommandBuffer));
         if vetted.zip(own).is_some_and(|(vetted, own)| vetted.clashes_with(own)) {
             self.report_mismatch(op, target.handle(), value, at);
         }
@@ -259,7 +273,9 @@ impl Tx<'_> {
     #[inline(always)]
     fn arguments(&mut self, target: Target, owner: Slot) -> Option<&mut Arguments> {
         match target {
-            Target::Recorded { command, .. } => self.recorded_launch(owner, command).map(|launch| &mut launch.arguments),
+            Target::Recorded { command, .. } => {
+                self.recorded_launch(owner, command).map(|launch| &mut launch.arguments)
+            }
             Target::Kernel(_) => match self.d[owner].detail.as_deref_mut() {
                 Some(Detail::Kernel(kernel)) => Some(&mut kernel.arguments),
                 _ => None,
@@ -274,7 +290,9 @@ impl Tx<'_> {
 
     /// The call that should have replaced an argument was refused, so a stale old one is no second bug.
     fn excuse(&mut self, target: Target, owner: Slot, index: u32) {
-        if let Some(Bound::Object(old)) = self.arguments(target, owner).and_then(|all| all.by_index.get_mut(index as usize)) {
+        if let Some(Bound::Object(old)) =
+            self.arguments(target, owner).and_then(|all| all.by_index.get_mut(index as usize))
+        {
             old.reported = true;
         }
     }
@@ -306,7 +324,11 @@ impl Tx<'_> {
 
     /// Returns the arguments that the application no longer owns.
     #[inline(always)]
-    pub(super) fn gather_arguments(&self, arguments: &Arguments, print: &mut Footprint) -> Vec<(Option<usize>, Binding)> {
+    pub(super) fn gather_arguments(
+        &self,
+        arguments: &Arguments,
+        print: &mut Footprint,
+    ) -> Vec<(Option<usize>, Binding)> {
         let mut faulty = Vec::new();
         print.host.reaches_everything |= arguments.indirect != 0;
         for (index, bound) in arguments.all() {
@@ -348,7 +370,9 @@ impl Tx<'_> {
         let (rule, what) = match kind {
             Kind::Svm | Kind::Usm => (Rule::UseAfterFree, format!("a freed {noun}")),
             _ if is_deleted => (Rule::DanglingKernelArg, format!("a deleted {noun}")),
-            _ if has_children => (Rule::UseOfHeldObject, format!("a released {noun}, which only its children keep alive,")),
+            _ if has_children => {
+                (Rule::UseOfHeldObject, format!("a released {noun}, which only its children keep alive,"))
+            }
             _ => (Rule::DanglingKernelArg, format!("a released {noun}, which only pending work may still hold,")),
         };
         let place = index.map_or("among its execution information".to_owned(), |index| format!("as argument {index}"));

@@ -64,19 +64,25 @@ impl Group {
             }
             holders.push(slot);
             while let Some(holder) = holders.pop() {
-                let held = picture::neighbours(d, holder).into_iter().filter(|&(_, relation)| relation == Relation::Child);
+                let held =
+                    picture::neighbours(d, holder).into_iter().filter(|&(_, relation)| relation == Relation::Child);
                 holders.extend(held.map(|(held, _)| held).filter(|&held| d[held].refs == 0 && kept.insert(held)));
             }
         }
         for object in kept.into_iter().map(|slot| &d[slot]) {
             let total = self.kept.entry(object.kind).or_insert(Kept { first: object.name(), count: 0, bytes: 0 });
-            *total = Kept { first: total.first.min(object.name()), count: total.count + 1, bytes: total.bytes + object.bytes };
+            *total = Kept {
+                first: total.first.min(object.name()),
+                count: total.count + 1,
+                bytes: total.bytes + object.bytes,
+            };
         }
         self.picture.add(d, picture::reach(d, slots).into_iter(), |_| true);
     }
 
     fn into_leak(self, site: SiteId, kind: Kind, witnesses: Vec<SiteId>) -> Leak {
-        let calls = |tally: BTreeMap<SiteId, u64>| tally.into_iter().map(|(site, count)| Calls { site, count }).collect();
+        let calls =
+            |tally: BTreeMap<SiteId, u64>| tally.into_iter().map(|(site, count)| Calls { site, count }).collect();
         Leak {
             kind,
             site,

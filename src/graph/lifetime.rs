@@ -8,7 +8,8 @@ use super::object::{Detail, Id, NO_SLOT, Slot, flag};
 use super::recordings::Recording;
 use super::validity::{Class, Parameter, Purpose};
 use super::{Graph, Handle, Later, Op, Refusal, Tx};
-use crate::rules::{Change, Kind, Rule, SiteId};
+use crate::rules::{Kind, Rule, SiteId};
+use crate::trace::Change;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// What a context's devices can do.
@@ -27,8 +28,6 @@ pub struct New<'a> {
     /// The context, or the device, program or memory object that it was made from.
     pub parent: Handle,
     pub bytes: u64,
-    /// It came with an error code, so the application may not know that it has one.
-    pub despite_error: bool,
     /// It shares its storage or state with another API.
     pub interop: bool,
     /// A sub-buffer's origin.
@@ -56,7 +55,6 @@ impl New<'_> {
             kind,
             parent,
             bytes: 0,
-            despite_error: false,
             interop: false,
             offset: 0,
             storage: 0,
@@ -73,18 +71,21 @@ impl New<'_> {
 }
 
 impl Graph {
-    pub fn create(&self, op: &mut Op, handle: Handle, new: &New) {
+    /// An object that comes `despite_error` is no leak, as the application may not know that it has one.
+    pub fn create(&self, op: &mut Op, handle: Handle, new: &New, despite_error: bool) {
         if self.index.get(handle).is_some_and(Entry::is_owned) && self.is_handed_out_again(op, handle, new) {
-            return self.retain(op, handle);
+            return self.retain(op, handle, Class::of(new.kind));
         }
-        let devices = if matches!(new.kind, Kind::Context | Kind::Queue) { self.hold_devices(op, new.uses) } else { Vec::new() };
+        let devices =
+            if matches!(new.kind, Kind::Context | Kind::Queue) { self.hold_devices(op, new.uses) } else { Vec::new() };
         let source = if new.original == 0 { new.parent } else { new.original };
         let entry = self.index.get(source);
         let domain = if new.kind == Kind::Context { self.open_domain(op) } else { entry.map_or(ROOT, Entry::domain) };
         let made = self.with(domain, op, |tx| {
             let source = entry.and_then(|entry| tx.d.slot_of(source, entry)).filter(|&slot| !tx.d[slot].is_deleted());
             // A forwarded call on a deleted parent may succeed, but that domain is about to be recycled.
-            (source.is_some() || new.kind == Kind::Context || domain == ROOT).then(|| tx.build(handle, new, source, devices))
+            (source.is_some() || new.kind == Kind::Context || domain == ROOT)
+                .then(|| tx.build(handle, new, source, devices, despite_error))
         });
         if made.is_none() {
             self.adopt(op, handle, new.kind);
@@ -110,10 +111,10 @@ impl Graph {
     }
 
     /// After the driver accepted the retain, so that our count is never above the driver's.
-    pub fn retain(&self, op: &mut Op, handle: Handle) {
+    pub fn retain(&self, op: &mut Op, handle: Handle, class: Class) {
         self.with_object(handle, op, |tx, slot| {
             let object = &mut tx.d[slot];
-            if object.has(flag::UNCOUNTED | flag::DELETED) {
+            if object.has(flag::UNCOUNTED | flag::DELETED) || !class.admits(object.kind) {
                 return;
             }
             object.refs += 1;
@@ -173,10 +174,10 @@ impl Graph {
 impl Tx<'_> {
     /// `source` is the parent, or the original if there is one.
     #[inline(always)]
-    fn build(&mut self, handle: Handle, new: &New, source: Option<Slot>, devices: Vec<Id>) {
+    fn build(&mut self, handle: Handle, new: &New, source: Option<Slot>, devices: Vec<Id>, despite_error: bool) {
         let mut parent = source.unwrap_or(NO_SLOT);
         let mut flags = source.map_or(0, |source| self.d[source].flags & flag::PINNED);
-        flags |= if new.despite_error { flag::NO_LEAK } else { 0 };
+        flags |= if despite_error { flag::NO_LEAK } else { 0 };
         flags |= if new.interop || new.storage != 0 { flag::PINNED } else { 0 };
         if let Some(source) = source.filter(|_| new.original != 0 || new.kind == Kind::CommandBuffer) {
             parent = self.d[source].parent;
@@ -196,7 +197,9 @@ impl Tx<'_> {
                 _ => Kernel::named(new.name),
             })),
             Kind::CommandBuffer => Some(Detail::CommandBuffer(Recording::start(self, new.uses, original))),
-            _ if new.offset != 0 || new.storage != 0 => Some(Detail::Memory { offset: new.offset, storage: new.storage }),
+            _ if new.offset != 0 || new.storage != 0 => {
+                Some(Detail::Memory { offset: new.offset, storage: new.storage })
+            }
             _ => None,
         };
         let slot = self.add(handle, new.kind, parent, new.bytes, flags, detail.map(Box::new));

@@ -43,7 +43,9 @@ impl Tx<'_> {
         if let Region::Bytes(span) = access.region {
             region = Region::Bytes(span);
         }
-        for object in self.d.lineage(access.memory).map(|slot| &self.d[slot]).filter(|object| object.kind == Kind::SubBuffer) {
+        for object in
+            self.d.lineage(access.memory).map(|slot| &self.d[slot]).filter(|object| object.kind == Kind::SubBuffer)
+        {
             offset = if let Some(&Detail::Memory { offset, .. }) = object.detail.as_deref() { offset } else { 0 };
             if region == Region::Whole {
                 region = Region::Bytes(Span::flat(0, object.bytes as usize));
@@ -65,7 +67,10 @@ impl Tx<'_> {
 
     /// Whether an unset user event holds the command back, which can order it in ways that we cannot see.
     fn is_gated(&self, id: CommandId) -> bool {
-        self.d.timeline.get(id).is_some_and(|command| command.holds.iter().any(|&held| self.d[held].has(flag::UNSET_USER_EVENT)))
+        self.d
+            .timeline
+            .get(id)
+            .is_some_and(|command| command.holds.iter().any(|&held| self.d[held].has(flag::UNSET_USER_EVENT)))
     }
 
     fn on_one_in_order_queue(&self, a: CommandId, b: CommandId) -> bool {
@@ -76,7 +81,10 @@ impl Tx<'_> {
     pub(super) fn open_mapping(&mut self, id: CommandId, map: &Map) {
         let Some(memory) = self.find_alive(map.memory) else { return };
         let access = Access { memory, region: map.region, writes: map.for_writing };
-        let (storage, mapping) = (self.storage_of(memory), Mapping { access, host: map.host.clone(), site: self.op.site, map: id, unmap: None });
+        let (storage, mapping) = (
+            self.storage_of(memory),
+            Mapping { access, host: map.host.clone(), site: self.op.site, map: id, unmap: None },
+        );
         self.d.mappings.entry(storage).or_default().push(mapping);
         self.note_host_write(id, map.host.clone());
     }
@@ -100,9 +108,15 @@ impl Tx<'_> {
             // NULL has a defined error code, and tests pass it on purpose.
             Err(_) if pointer == 0 => {}
             Err(earlier) => {
-                let (message, creation) = (format!("the unmapped pointer is no open mapping of {}", self.title(memory)), self.creation(memory));
+                let (message, creation) = (
+                    format!("the unmapped pointer is no open mapping of {}", self.title(memory)),
+                    self.creation(memory),
+                );
                 let draft = self.finding(Rule::InvalidUnmap, memory, message, "unmapped").step(creation);
-                earlier.into_iter().fold(draft, |draft, site| draft.step(story::step("this pointer was already unmapped", site))).report();
+                earlier
+                    .into_iter()
+                    .fold(draft, |draft, site| draft.step(story::step("this pointer was already unmapped", site)))
+                    .report();
             }
         }
     }
@@ -132,18 +146,29 @@ impl Tx<'_> {
             let storage = self.storage_of(access.memory);
             self.forget_finished_unmaps(storage);
             let is_open_at_start = |mapping: &&Mapping| {
-                let may_be_reordered = (self.is_gated(id) || self.is_gated(mapping.map)) && !self.on_one_in_order_queue(id, mapping.map);
+                let may_be_reordered =
+                    (self.is_gated(id) || self.is_gated(mapping.map)) && !self.on_one_in_order_queue(id, mapping.map);
                 !may_be_reordered && mapping.unmap.is_none_or(|(unmap, _)| !self.d.is_ordered(unmap, id))
             };
             let mappings = self.d.mappings.get(&storage).into_iter().flatten();
-            let Some(mapping) = mappings.filter(|mapping| self.conflicts(access, &mapping.access)).find(is_open_at_start) else { continue };
+            let Some(mapping) =
+                mappings.filter(|mapping| self.conflicts(access, &mapping.access)).find(is_open_at_start)
+            else {
+                continue;
+            };
             let (mapped, unmap) = (mapping.access.memory, mapping.unmap);
             let purpose = if mapping.access.writes { "writing" } else { "reading" };
             let step = story::step(format!("{} was mapped for {purpose}", self.title(mapped)), mapping.site);
-            let which = if mapped == access.memory { "it".to_owned() } else { format!("{}, which overlaps it,", self.title(mapped)) };
+            let which = if mapped == access.memory {
+                "it".to_owned()
+            } else {
+                format!("{}, which overlaps it,", self.title(mapped))
+            };
             let verb = if access.writes { "writes" } else { "uses" };
-            let message = format!("a command {verb} {} while {which} is mapped for {purpose}", self.title(access.memory));
-            let draft = self.finding(Rule::UseWhileMapped, access.memory, message, "enqueued").step(step).involving(mapped);
+            let message =
+                format!("a command {verb} {} while {which} is mapped for {purpose}", self.title(access.memory));
+            let draft =
+                self.finding(Rule::UseWhileMapped, access.memory, message, "enqueued").step(step).involving(mapped);
             let unordered = unmap.map(|(_, site)| story::step("nothing orders the command after the unmap", site));
             return unordered.into_iter().fold(draft, |draft, step| draft.step(step)).report();
         }
@@ -151,11 +176,21 @@ impl Tx<'_> {
 
     pub(super) fn check_release_while_mapped(&mut self, slot: Slot) {
         let mappings = self.d.mappings.get(&self.storage_of(slot)).into_iter().flatten();
-        let open: Vec<_> = mappings.filter(|mapping| mapping.access.memory == slot && mapping.unmap.is_none()).map(|mapping| mapping.site).collect();
+        let open: Vec<_> = mappings
+            .filter(|mapping| mapping.access.memory == slot && mapping.unmap.is_none())
+            .map(|mapping| mapping.site)
+            .collect();
         if let Some(&last) = open.last() {
-            let message = format!("{} loses its last reference with {} open", self.title(slot), story::plural(open.len() as u64, "mapping"));
+            let message = format!(
+                "{} loses its last reference with {} open",
+                self.title(slot),
+                story::plural(open.len() as u64, "mapping")
+            );
             let creation = self.creation(slot);
-            self.finding(Rule::ReleaseWhileMapped, slot, message, "released").step(creation).step(story::step("and mapped", last)).report();
+            self.finding(Rule::ReleaseWhileMapped, slot, message, "released")
+                .step(creation)
+                .step(story::step("and mapped", last))
+                .report();
             self.drop_mappings_of(slot);
         }
     }

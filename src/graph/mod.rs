@@ -31,7 +31,7 @@ mod segments;
 mod story;
 mod validity;
 
-pub use allocations::{Free, Pointer};
+pub use allocations::Free;
 pub use commands::{Order, Proof, Ticket};
 pub use enqueue::{Action, Work};
 pub use kernels::{ArgumentType, ExecInfo, Rebound, Target};
@@ -43,7 +43,8 @@ pub use region::{Region, Span};
 pub use validity::{Class, Parameter, Purpose, Vetted};
 
 use crate::record::cells::Cell;
-use crate::rules::{Change, Finding, Kind, Name, Rule, SiteId};
+use crate::rules::{Finding, Kind, Name, Rule, SiteId};
+use crate::trace::Change;
 use domain::{Domain, DomainId, ROOT};
 use index::{Entry, Index};
 use object::{Id, Slot};
@@ -78,6 +79,8 @@ pub trait Host: Sync {
 pub struct Settings {
     /// Faulty calls are kept from the driver, and so have no effect on the graph.
     pub skips: bool,
+    /// The layer registers destructor callbacks of its own.
+    pub audits: bool,
     /// Someone listens to [`Host::changed`].
     pub observed: bool,
     pub quarantine_objects: usize,
@@ -167,6 +170,11 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Op {
+    #[inline(always)]
+    pub fn new(thread: u32, calling_back: Handle) -> Op {
+        Op { thread, calling_back, ..Op::default() }
+    }
+
     /// Nothing needs the caller's attention.
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
@@ -238,7 +246,9 @@ impl Graph {
                 }),
                 Later::Bury(domain) => self.bury(domain),
                 Later::Confirm(suspicion) => self.confirm(op, *suspicion),
-                Later::TellEarlierOwner { finding, handle, owner } => self.tell_earlier_owner(op, finding, handle, owner),
+                Later::TellEarlierOwner { finding, handle, owner } => {
+                    self.tell_earlier_owner(op, finding, handle, owner)
+                }
                 Later::ForgetCommands => self.forget_commands(op),
             }
         }

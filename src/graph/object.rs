@@ -88,11 +88,17 @@ pub enum Detail {
     Context(Vec<Id>),
     Queue(Queue),
     /// `offset` is into the parent, and `storage` is the `CL_MEM_USE_HOST_PTR` address or 0.
-    Memory { offset: usize, storage: usize },
+    Memory {
+        offset: usize,
+        storage: usize,
+    },
     Kernel(Kernel),
     UnsetUserEvent(&'static Cell),
-    /// `free` is the function that frees it, if that is not `clSVMFree`. `only_queue` has all its pending commands.
-    Allocation { free: usize, only_queue: Option<Slot> },
+    /// `free` is the function that frees it. `only_queue` has all its pending commands.
+    Allocation {
+        free: usize,
+        only_queue: Option<Slot>,
+    },
     CommandBuffer(Recording),
 }
 

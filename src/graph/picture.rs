@@ -25,7 +25,9 @@ pub fn neighbours(d: &Domain, slot: Slot) -> SmallVec<[(Slot, Relation); 4]> {
             let bound = kernel.arguments.bindings().filter_map(|(_, binding)| d.resolve(binding.object));
             found.extend(bound.map(|argument| (argument, Relation::Argument)));
         }
-        Some(Detail::CommandBuffer(recording)) => found.extend(recording.holds.iter().map(|&held| (held, Relation::Child))),
+        Some(Detail::CommandBuffer(recording)) => {
+            found.extend(recording.holds.iter().map(|&held| (held, Relation::Child)))
+        }
         _ => {}
     }
     found
@@ -37,7 +39,8 @@ impl Folder {
         for slot in slots.filter(|&slot| !d[slot].has(flag::UNCOUNTED)) {
             let own = self.place(d, slot);
             let node = &mut self.nodes[own];
-            (node.count, node.bytes, node.first) = (node.count + 1, node.bytes + d[slot].bytes, node.first.min(d[slot].name()));
+            (node.count, node.bytes, node.first) =
+                (node.count + 1, node.bytes + d[slot].bytes, node.first.min(d[slot].name()));
             for (other, relation) in neighbours(d, slot) {
                 if is_shown(other) && !d[other].has(flag::UNCOUNTED) {
                     let other = self.place(d, other);

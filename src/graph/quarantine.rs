@@ -18,7 +18,7 @@ pub struct Deferred {
     pub handle: Handle,
     pub kind: Kind,
     pub context: Handle,
-    /// The function that frees an allocation, if that is not `clSVMFree`.
+    /// The function that frees an allocation.
     pub free: usize,
     domain: DomainId,
     bytes: u64,

@@ -26,15 +26,24 @@ impl Graph {
         })
     }
 
-    pub fn counted(&self, op: &mut Op, handle: Handle, before: u64, count: u32) {
+    /// `is_seen` if the application made the query, and may be puzzled by a higher count.
+    pub fn counted(&self, op: &mut Op, handle: Handle, before: u64, count: u32, is_seen: bool) {
         self.with_object(handle, op, |tx, slot| {
             let object = &tx.d[slot];
             // A retain or release on another thread makes the two numbers incomparable.
-            if object.has(flag::UNCOUNTED) || object.refs == 0 || object.history.total() != before || object.refs == count {
+            if object.has(flag::UNCOUNTED)
+                || object.refs == 0
+                || object.history.total() != before
+                || object.refs == count
+                || object.refs < count && !is_seen
+            {
                 return;
             }
             let (title, own) = (tx.title(slot), object.refs);
-            let has = format!("the driver counts {} to {title}, and the application owns {own}", story::plural(count.into(), "reference"));
+            let has = format!(
+                "the driver counts {} to {title}, and the application owns {own}",
+                story::plural(count.into(), "reference")
+            );
             if count < own {
                 return tx.finding(Rule::DriverLowCount, slot, has, "queried").story_of(slot).report();
             }
@@ -51,7 +60,8 @@ impl Graph {
             // Whether an image names the object that it was made from has changed between versions.
             let parent = parent.filter(|_| class != Class::Memory || tx.d[slot].kind == Kind::SubBuffer);
             if let Some(parent) = parent.filter(|&parent| tx.d[parent].handle != answer) {
-                let message = format!("{} was made from {}, but a query names another", tx.title(slot), tx.title(parent));
+                let message =
+                    format!("{} was made from {}, but a query names another", tx.title(slot), tx.title(parent));
                 tx.finding(Rule::DriverWrongParent, slot, message, "queried").story_of(slot).report();
             }
         });

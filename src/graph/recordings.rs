@@ -90,7 +90,8 @@ impl Graph {
     pub fn rename_commands(&self, op: &mut Op, command_buffer: Handle, old: &[Handle], new: &[Handle]) {
         self.with_object(command_buffer, op, |tx, slot| {
             for launch in tx.recording_mut(slot).into_iter().flat_map(|recording| &mut recording.launches) {
-                launch.command = old.iter().zip(new).find(|&(&old, _)| old == launch.command).map_or(0, |(_, &new)| new);
+                launch.command =
+                    old.iter().zip(new).find(|&(&old, _)| old == launch.command).map_or(0, |(_, &new)| new);
             }
         });
     }
@@ -102,7 +103,11 @@ impl Tx<'_> {
     }
 
     fn recording_mut(&mut self, slot: Slot) -> Option<&mut Recording> {
-        if let Some(Detail::CommandBuffer(recording)) = self.d[slot].detail.as_deref_mut() { Some(recording) } else { None }
+        if let Some(Detail::CommandBuffer(recording)) = self.d[slot].detail.as_deref_mut() {
+            Some(recording)
+        } else {
+            None
+        }
     }
 
     pub(super) fn recorded_launch(&mut self, command_buffer: Slot, command: Handle) -> Option<&mut Launch> {
@@ -111,7 +116,11 @@ impl Tx<'_> {
 
     pub(super) fn gather_replay(&mut self, command_buffer: Slot, print: &mut Footprint) {
         let Some(recording) = self.recording(command_buffer) else { return };
-        let faulty: Vec<_> = recording.launches.iter().map(|launch| (launch.kernel, self.gather_arguments(&launch.arguments, print))).collect();
+        let faulty: Vec<_> = recording
+            .launches
+            .iter()
+            .map(|launch| (launch.kernel, self.gather_arguments(&launch.arguments, print)))
+            .collect();
         for &access in &recording.accesses {
             self.gather(access.memory, print);
             self.gather_access(access, access.writes, print);
@@ -130,7 +139,8 @@ impl Tx<'_> {
     fn report_freed_in_recording(&mut self, command_buffer: Slot, freed: Option<Slot>, kind: Kind, site: SiteId) {
         self.refuse(Refusal::Pointer);
         let message = format!("{} is replayed with a freed {}", self.title(command_buffer), kind.noun());
-        let draft = self.finding(Rule::UseAfterFree, command_buffer, message, "replayed").edit(|finding| finding.kind = kind);
+        let draft =
+            self.finding(Rule::UseAfterFree, command_buffer, message, "replayed").edit(|finding| finding.kind = kind);
         match freed {
             Some(slot) => draft.story_with(slot, Some(story::step("recorded", site))),
             None => draft.step(story::step("the allocation, freed long ago, was recorded", site)),

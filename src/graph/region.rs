@@ -31,7 +31,14 @@ impl Span {
         let row_pitch = pitches[0].max(width);
         let slice_pitch = pitches[1].max(row_pitch.saturating_mul(rows));
         let offsets = [origin[0], origin[1].saturating_mul(row_pitch), origin[2].saturating_mul(slice_pitch)];
-        Span { start: offsets.into_iter().fold(base, usize::saturating_add), width, rows, row_pitch, slices, slice_pitch }
+        Span {
+            start: offsets.into_iter().fold(base, usize::saturating_add),
+            width,
+            rows,
+            row_pitch,
+            slices,
+            slice_pitch,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -41,7 +48,11 @@ impl Span {
     /// The address of the `nth` byte.
     pub fn address(&self, nth: usize) -> usize {
         let (row, column) = (nth / self.width, nth % self.width);
-        let offsets = [column, (row % self.rows).saturating_mul(self.row_pitch), (row / self.rows).saturating_mul(self.slice_pitch)];
+        let offsets = [
+            column,
+            (row % self.rows).saturating_mul(self.row_pitch),
+            (row / self.rows).saturating_mul(self.slice_pitch),
+        ];
         offsets.into_iter().fold(self.start, usize::saturating_add)
     }
 
@@ -70,9 +81,14 @@ impl Region {
     pub fn touches(&self, mapped: &Region) -> bool {
         match (self, mapped) {
             (Region::Bytes(own), Region::Bytes(mapped)) => own.touches(&mapped.hull()),
-            (Region::Pixels { origin, size }, Region::Pixels { origin: other, size: other_size }) => (0..3).all(|axis| {
-                overlap(&(origin[axis]..origin[axis].saturating_add(size[axis])), &(other[axis]..other[axis].saturating_add(other_size[axis])))
-            }),
+            (Region::Pixels { origin, size }, Region::Pixels { origin: other, size: other_size }) => {
+                (0..3).all(|axis| {
+                    overlap(
+                        &(origin[axis]..origin[axis].saturating_add(size[axis])),
+                        &(other[axis]..other[axis].saturating_add(other_size[axis])),
+                    )
+                })
+            }
             _ => true,
         }
     }

@@ -149,7 +149,11 @@ impl Draft<'_, '_> {
         let object = &tx.d[involved[0]];
         let handle_may_be_stale = matches!(
             finding.rule,
-            Rule::DoubleRelease | Rule::UseAfterRelease | Rule::WrongType | Rule::UseOfHeldObject | Rule::ContextMismatch
+            Rule::DoubleRelease
+                | Rule::UseAfterRelease
+                | Rule::WrongType
+                | Rule::UseOfHeldObject
+                | Rule::ContextMismatch
         );
         let earlier = object.earlier.filter(|_| handle_may_be_stale);
         let (handle, index) = (object.handle, tx.op.findings.len());
@@ -163,7 +167,10 @@ impl Graph {
     pub(super) fn tell_earlier_owner(&self, op: &mut Op, finding: usize, handle: Handle, owner: Entry) {
         self.with(owner.domain(), op, |tx| {
             let Some(slot) = tx.d.slot_of(handle, owner).filter(|&slot| tx.d[slot].refs == 0) else { return };
-            let intro = remark(format!("the driver reused the address of {}, so the handle may be a stale one", tx.title(slot)));
+            let intro = remark(format!(
+                "the driver reused the address of {}, so the handle may be a stale one",
+                tx.title(slot)
+            ));
             let steps = [intro, tx.creation(slot)].into_iter().chain(tx.references(slot));
             tx.op.findings[finding].story.extend(steps);
         });

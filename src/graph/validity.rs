@@ -25,6 +25,12 @@ pub enum Class {
 }
 
 impl Class {
+    pub fn of(kind: Kind) -> Class {
+        use Class::*;
+        let classes = [Device, Context, Queue, Memory, Sampler, Program, Kernel, Event, CommandBuffer, Semaphore];
+        classes.into_iter().find(|class| class.admits(kind)).unwrap_or(Platform)
+    }
+
     pub const fn usual_kind(self) -> Kind {
         match self {
             Class::Platform => Kind::Platform,
@@ -101,6 +107,11 @@ impl Vetted {
     pub const ANY_CONTEXT: Vetted = Vetted(ROOT);
 
     #[inline(always)]
+    pub fn or(self, other: Vetted) -> Vetted {
+        if self.0 == ROOT { other } else { self }
+    }
+
+    #[inline(always)]
     pub fn clashes_with(self, other: Vetted) -> bool {
         self != other && self.0 != ROOT && other.0 != ROOT
     }
@@ -112,6 +123,10 @@ impl Graph {
     pub fn owned(&self, handle: Handle, class: Class) -> Option<Vetted> {
         let entry = self.index.get(handle)?;
         (entry.is_owned() && entry.kind_bit() & class.kind_bits() != 0).then(|| Vetted(entry.domain()))
+    }
+
+    pub fn is_owned_image(&self, handle: Handle) -> bool {
+        self.index.get(handle).is_some_and(|entry| entry.is_owned() && entry.kind_bit() == 1 << Kind::Image as u32)
     }
 
     pub fn knows(&self, handle: Handle) -> bool {
@@ -169,27 +184,19 @@ impl Tx<'_> {
             return self.d[slot].refs > 0 || self.judge_released(slot, class, at, purpose);
         }
         let (title, wanted) = (self.title(slot), story::indefinite(class.noun()));
-        // A stale handle whose address has been reused looks like a handle of the wrong kind.
-        if self.d[slot].is_deleted() || self.d[slot].earlier.is_some_and(|was| was.kind_bit() & class.kind_bits() != 0) {
-            if self.judge_stale(slot, class, at, purpose) {
-                return false;
-            }
+        // If the address's present owner is released too, the stale handle is more likely the earlier one's.
+        let object = &self.d[slot];
+        let earlier = object.earlier.and_then(|entry| self.d.slot_of(object.handle, entry));
+        if let Some(earlier) =
+            earlier.filter(|&earlier| class.admits(self.d[earlier].kind) && self.d[earlier].is_deleted())
+            && object.refs == 0
+        {
+            return self.judge_released(earlier, class, at, purpose);
         }
         let message = format!("{at} must be {wanted}, but is {title}");
         self.finding(Rule::WrongType, slot, message, "passed").story_of(slot).report();
         self.refuse(Refusal::Handle(class));
         false
-    }
-
-    /// Reports the handle as that of the address's earlier owner, if that one had the right class and the
-    /// present one is gone as well.
-    fn judge_stale(&mut self, slot: Slot, class: Class, at: Parameter, purpose: Purpose) -> bool {
-        let object = &self.d[slot];
-        let earlier = object.earlier.and_then(|entry| self.d.slot_of(object.handle, entry));
-        match earlier.filter(|&earlier| class.admits(self.d[earlier].kind) && object.is_deleted()) {
-            Some(earlier) if self.d[earlier].is_deleted() => !self.judge_released(earlier, class, at, purpose),
-            _ => false,
-        }
     }
 
     /// Judges a call on an object that the application does not own. Returns whether it may go on.
@@ -204,7 +211,7 @@ impl Tx<'_> {
             self.refuse(Refusal::Handle(class));
             return false;
         }
-        if in_own_callback && !is_deleted && matches!(object.kind, Kind::Event | Kind::Program) {
+        if in_own_callback && !is_deleted && matches!(object.kind, Kind::Event | Kind::Program | Kind::Queue) {
             return true;
         }
         let (done, verb) = match purpose {

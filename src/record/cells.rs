@@ -69,6 +69,12 @@ impl Cell {
         }
     }
 
+    /// Completes a [`Fact::InCall`] once the stack has been taken.
+    #[inline(always)]
+    pub fn set_site_of_call(&self, thread: u32, site: SiteId) {
+        self.0[1].store(u64::from(site.0) | u64::from(thread) << 32, Relaxed);
+    }
+
     #[inline(always)]
     pub fn clear(&self) {
         self.store([0]);

@@ -5,6 +5,7 @@
 pub mod cells;
 #[cfg(feature = "cli")]
 pub mod read;
+pub mod write;
 
 use crate::rules::{Finding, Kind, Leak, Name, Picture, SiteId};
 use serde::{Deserialize, Serialize};

@@ -68,7 +68,8 @@ impl DebugInfo {
             let function = frame.function.as_ref().and_then(|function| {
                 let name = function.raw_name().ok()?;
                 let mut qualified = || {
-                    let unit = units.at(address).filter(|_| !name.starts_with("_Z") && may_be_cpp(function.language))?;
+                    let unit =
+                        units.at(address).filter(|_| !name.starts_with("_Z") && may_be_cpp(function.language))?;
                     let scopes = self.scopes.entry(key_of(unit)).or_insert_with(|| Scopes::new(unit));
                     scopes.qualified_name(unit, frame.dw_die_offset?)
                 };

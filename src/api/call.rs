@@ -1,0 +1,345 @@
+//! One call on its way through the layer: check the handles, tell the graph, report, forward.
+
+use super::driver;
+use super::entry::{ABSENT, Entry, Position};
+use super::types::{Ptr, Role, Word};
+use crate::graph::{Class, Graph, Handle, Op, Parameter, Purpose, Refusal, Vetted};
+use crate::process::thread::{Activity, Thread};
+use crate::process::{self, State};
+use crate::{stack, trace};
+use opencl_sys as cl;
+
+/// Fills an output parameter of ours, to tell whether the driver wrote it.
+const UNWRITTEN: i32 = i32::MAX;
+
+pub struct Call<'a> {
+    pub entry: &'static Entry,
+    pub target: usize,
+    /// The arguments. A handler may replace some before it forwards.
+    pub words: &'a mut [u64],
+    pub state: &'static State,
+    pub thread: &'static Thread,
+    pub op: Op,
+    pub status: i32,
+    pub result: u64,
+    /// The event that an enqueue returned.
+    pub event: Handle,
+    /// The call that this one is nested in.
+    outer: Option<Activity>,
+}
+
+/// The body of every entry point.
+#[inline(always)]
+pub fn run(entry: &'static Entry, target: usize, words: &mut [u64], handle: impl FnOnce(&mut Call)) -> u64 {
+    let entered = process::state().and_then(|state| {
+        let thread = Thread::current(state);
+        Some((state, thread, thread.enter(&entry.call_name, words.as_ptr() as usize)?))
+    });
+    let Some((state, thread, outer)) = entered else {
+        // SAFETY: the application's own call, to the function that it would have reached without us.
+        return unsafe { (entry.forward)(target, words) };
+    };
+    let mut call = Call { entry, target, words, state, thread, op: thread.op(), status: 0, result: 0, event: 0, outer };
+    let span = if trace::listening() { call.begin_span() } else { None };
+    handle(&mut call);
+    call.settle();
+    if let Some(span) = span {
+        call.end_span(span);
+    }
+    call.result
+}
+
+/// Also runs when a callback throws a C++ exception through the driver.
+impl Drop for Call<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.thread.resume(self.outer);
+    }
+}
+
+/// Reports what an operation found, and makes the releases that have come due.
+#[inline(always)]
+pub fn settle(state: &'static State, thread: &Thread, op: &mut Op, call: &'static &'static str) {
+    if !op.findings.is_empty() {
+        state.guarded(thread, || state.report(op, || stack::capture(call)));
+    }
+    for deferred in op.due.drain(..) {
+        driver::release(&deferred);
+        state.graph.settled(&deferred);
+    }
+}
+
+impl Call<'_> {
+    /// Runs an operation of the graph. After a panic in it, the call goes on unchecked.
+    #[inline(always)]
+    pub fn graph<T: Default>(&mut self, operation: impl FnOnce(&Graph, &mut Op) -> T) -> T {
+        self.state.guarded(
+            self.thread,
+            #[inline(always)]
+            || operation(&self.state.graph, &mut self.op),
+        )
+    }
+
+    #[inline(always)]
+    pub fn settle(&mut self) {
+        if !self.op.is_quiet() {
+            self.settle_now();
+        }
+    }
+
+    #[inline(never)]
+    fn settle_now(&mut self) {
+        settle(self.state, self.thread, &mut self.op, &self.entry.signature.name);
+    }
+
+    #[inline(always)]
+    pub fn argument<T: Word>(&self, at: usize) -> T {
+        T::from_word(self.words[at])
+    }
+
+    #[inline(always)]
+    pub fn optional<T: Word>(&self, at: Position) -> T {
+        T::from_word(if at == ABSENT { 0 } else { self.words[at as usize] })
+    }
+
+    /// The argument that stands `back` places before the last.
+    #[inline(always)]
+    pub fn trailing<T: Word>(&self, back: usize) -> T {
+        self.argument(self.words.len() - 1 - back)
+    }
+
+    /// The handles in a list parameter, which follows its length.
+    #[inline(always)]
+    pub fn list<'call>(&self, at: usize) -> &'call [Handle] {
+        self.argument::<Ptr<Handle>>(at).slice(self.argument::<u32>(at - 1) as usize)
+    }
+
+    /// The class of the first parameter.
+    #[inline(always)]
+    pub fn class(&self) -> Class {
+        if let Some(&Role::Handle(class)) = self.entry.roles.first() { class } else { Class::Platform }
+    }
+
+    #[inline(always)]
+    pub fn take_stack(&mut self) {
+        self.op.site = self.state.guarded(
+            self.thread,
+            #[inline(always)]
+            || self.state.site(self.thread, stack::capture(&self.entry.signature.name)),
+        );
+        self.thread.locate(self.op.site);
+    }
+
+    /// Checks every handle among the arguments, and returns whether the call goes on.
+    #[inline(always)]
+    pub fn admit(&mut self, purpose: Purpose) -> bool {
+        let (graph, mut home, mut rest) = (&self.state.graph, Vetted::ANY_CONTEXT, self.entry.handles);
+        let mut is_fine = |handle: Handle, class| match graph.owned(handle, class) {
+            Some(vetted) if !vetted.clashes_with(home) => {
+                home = home.or(vetted);
+                true
+            }
+            _ => handle == 0,
+        };
+        while rest != 0 {
+            let at = rest.trailing_zeros() as usize;
+            rest &= rest - 1;
+            let all_fine = match self.entry.roles[at] {
+                Role::Handle(class) => is_fine(self.argument(at), class),
+                Role::Handles(class) => self.list(at).iter().all(|&handle| is_fine(handle, class)),
+                _ => self.list(at).iter().all(|&handle| is_fine(handle, Class::Event)),
+            };
+            if !all_fine {
+                return self.admit_suspects(purpose);
+            }
+        }
+        true
+    }
+
+    #[cold]
+    fn admit_suspects(&mut self, purpose: Purpose) -> bool {
+        let mut first: Option<(Handle, Vetted)> = None;
+        for (at, &role) in self.entry.roles.iter().enumerate() {
+            let single = [self.argument(at)];
+            let (class, handles) = match role {
+                Role::Handle(class) => (class, &single[..]),
+                Role::Handles(class) => (class, self.list(at)),
+                Role::WaitList => (Class::Event, self.list(at)),
+                _ => continue,
+            };
+            let was_refused = self.op.refusal.is_some();
+            for (element, &handle) in handles.iter().enumerate() {
+                let element = (!matches!(role, Role::Handle(_))).then_some(element);
+                let parameter = Parameter { name: self.entry.signature.parameters[at], element };
+                match (self.vet(handle, class, parameter, purpose), first) {
+                    (None | Some(Vetted::ANY_CONTEXT), _) => {}
+                    (Some(vetted), None) => first = Some((handle, vetted)),
+                    (Some(vetted), Some((first, home))) if vetted.clashes_with(home) => {
+                        self.graph(|graph, op| graph.report_mismatch(op, first, handle, parameter));
+                    }
+                    _ => {}
+                }
+            }
+            if role == Role::WaitList && self.entry.event != ABSENT && !was_refused && self.op.refusal.is_some() {
+                self.op.refusal = Some(Refusal::WaitList);
+            }
+        }
+        self.op.refusal.is_none()
+    }
+
+    /// Checks one handle. NULL has a defined error code, so it passes.
+    pub fn vet(&mut self, handle: Handle, class: Class, parameter: Parameter, purpose: Purpose) -> Option<Vetted> {
+        if handle == 0 {
+            return None;
+        }
+        if matches!(class, Class::Platform | Class::Device) && !self.state.graph.knows(handle) {
+            // Another loader in the process, or a query that we do not know, may have handed it out.
+            let (platforms, devices) = driver::all_platforms_and_devices();
+            self.borrow(&platforms, Class::Platform);
+            self.borrow(&devices, Class::Device);
+        }
+        self.graph(|graph, op| graph.owned(handle, class).or_else(|| graph.vet(op, handle, class, parameter, purpose)))
+    }
+
+    pub fn borrow(&mut self, handles: &[Handle], class: Class) {
+        self.graph(|graph, op| handles.iter().for_each(|&handle| graph.borrow(op, handle, class)));
+    }
+
+    /// For a call that may block. Its stack must have been taken.
+    #[inline(always)]
+    pub fn may_block(&mut self) {
+        if let Some(callback) = self.thread.callback().filter(|callback| callback.forbids_blocking) {
+            let name = self.entry.signature.name;
+            self.graph(|graph, op| graph.report_blocking_call(op, name, callback.token, callback.site));
+        }
+    }
+
+    /// Passes the call on, unless it is refused. Returns whether the driver accepted it.
+    #[inline(always)]
+    pub fn forward(&mut self) -> bool {
+        self.settle();
+        if let Some(refusal) = self.op.refusal {
+            self.refuse(refusal);
+            return false;
+        }
+        self.call_driver();
+        self.status == cl::CL_SUCCESS
+    }
+
+    #[inline(always)]
+    pub fn call_driver(&mut self) {
+        let (error_at, mut status) = (self.entry.error, UNWRITTEN);
+        let error: Ptr<i32> = self.optional(error_at);
+        if error_at != ABSENT {
+            self.words[error_at as usize] = (&raw mut status) as u64;
+        }
+        // SAFETY: the application's own call. What a handler replaced is of the same type and outlives it.
+        self.result = unsafe { (self.entry.forward)(self.target, self.words) };
+        self.status = match self.entry.result {
+            Role::Status => self.result as i32,
+            _ if error_at != ABSENT => {
+                self.words[error_at as usize] = error.word();
+                if status == UNWRITTEN {
+                    cl::CL_SUCCESS
+                } else {
+                    error.set(status);
+                    status
+                }
+            }
+            _ => cl::CL_SUCCESS,
+        };
+    }
+
+    /// After a failure for want of memory: lets go of what the quarantine holds, and says whether it held any.
+    #[cold]
+    pub fn make_room(&mut self) -> bool {
+        self.graph(|graph, op| graph.drain_all(op));
+        let made_room = !self.op.due.is_empty();
+        self.settle();
+        made_room && self.op.refusal.is_none()
+    }
+
+    /// Makes the deferred releases of `handle`'s context, and waits for those that other threads are making.
+    pub fn drain(&mut self, handle: Handle) {
+        self.graph(|graph, op| graph.drain(op, handle));
+        self.settle();
+        // Bounded, as the other thread may be stuck in the driver.
+        for _ in (0..2000).take_while(|_| self.state.graph.is_settling(handle)) {
+            std::thread::sleep(std::time::Duration::from_micros(500));
+        }
+    }
+
+    #[inline]
+    fn refuse(&mut self, refusal: Refusal) {
+        self.status = match refusal {
+            Refusal::Postponed => return,
+            Refusal::Handle(class) => invalid(class),
+            Refusal::WaitList => cl::CL_INVALID_EVENT_WAIT_LIST,
+            Refusal::KernelArguments => cl::CL_INVALID_KERNEL_ARGS,
+            Refusal::Pointer => cl::CL_INVALID_VALUE,
+        };
+        self.result = if self.entry.result == Role::Status { self.status.word() } else { 0 };
+        self.optional::<Ptr<i32>>(self.entry.error).set(self.status);
+        self.optional::<Ptr<Handle>>(self.entry.event).set(0);
+        self.state.recorder.count_skipped();
+    }
+
+    /// A call that changes nothing in the graph.
+    #[inline(always)]
+    pub fn plain(&mut self) -> bool {
+        self.admit(Purpose::Use);
+        self.forward()
+    }
+
+    #[inline(always)]
+    pub fn retain(&mut self) {
+        self.count_reference(self.argument(0), self.class());
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self) {
+        self.drop_reference(self.argument(0), self.class());
+    }
+
+    #[inline(never)]
+    fn count_reference(&mut self, handle: Handle, class: Class) {
+        self.take_stack();
+        if self.state.graph.owned(handle, class).is_none() {
+            self.admit_suspects(Purpose::Retain);
+        }
+        if self.forward() {
+            self.graph(|graph, op| graph.retain(op, handle, class));
+            if self.state.options.audit_driver {
+                self.audit_count(handle, class);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn drop_reference(&mut self, handle: Handle, class: Class) {
+        self.take_stack();
+        if self.state.graph.owned(handle, class).is_some() || self.admit_suspects(Purpose::Release) {
+            if class == Class::Context && self.state.graph.is_settling(handle) {
+                self.drain(handle);
+            }
+            self.graph(|graph, op| graph.release(op, handle, class));
+        }
+        self.forward();
+    }
+}
+
+fn invalid(class: Class) -> i32 {
+    match class {
+        Class::Platform => cl::CL_INVALID_PLATFORM,
+        Class::Device => cl::CL_INVALID_DEVICE,
+        Class::Context => cl::CL_INVALID_CONTEXT,
+        Class::Queue => cl::CL_INVALID_COMMAND_QUEUE,
+        Class::Memory => cl::CL_INVALID_MEM_OBJECT,
+        Class::Sampler => cl::CL_INVALID_SAMPLER,
+        Class::Program => cl::CL_INVALID_PROGRAM,
+        Class::Kernel => cl::CL_INVALID_KERNEL,
+        Class::Event => cl::CL_INVALID_EVENT,
+        Class::CommandBuffer => cl::CL_INVALID_COMMAND_BUFFER_KHR,
+        Class::Semaphore => cl::CL_INVALID_SEMAPHORE_KHR,
+    }
+}

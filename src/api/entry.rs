@@ -1,0 +1,193 @@
+//! Turns the rows of a table into C functions.
+
+use super::types::Role;
+use crate::record::cells::CallName;
+use crate::rules::Kind;
+use crate::trace::Signature;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+/// How many different functions one entry point can stand in for: one for each loader in the process, or
+/// for an extension function one for each driver.
+pub const TARGETS: usize = 8;
+
+/// A parameter's position, or `ABSENT`.
+pub type Position = u8;
+pub const ABSENT: Position = u8::MAX;
+
+pub struct Entry {
+    pub signature: Signature,
+    pub call_name: CallName,
+    pub roles: &'static [Role],
+    pub result: Role,
+    /// A bit for each parameter that is a handle or a list of them.
+    pub handles: u32,
+    pub event: Position,
+    pub error: Position,
+    pub blocking: Position,
+    /// Calls a target with the arguments as words.
+    pub forward: unsafe fn(usize, &[u64]) -> u64,
+    pub targets: &'static [AtomicUsize; TARGETS],
+    /// The C function that stands in for the nth target.
+    pub wrapper: fn(usize) -> usize,
+}
+
+macro_rules! position {
+    ($roles:ident, $pattern:pat) => {{
+        let mut at = 0;
+        while at < $roles.len() && !matches!($roles[at], $pattern) {
+            at += 1;
+        }
+        if at < $roles.len() { at as Position } else { ABSENT }
+    }};
+}
+
+impl Entry {
+    pub const fn new(
+        mut signature: Signature,
+        roles: &'static [Role],
+        result: Role,
+        forward: unsafe fn(usize, &[u64]) -> u64,
+        targets: &'static [AtomicUsize; TARGETS],
+        wrapper: fn(usize) -> usize,
+    ) -> Entry {
+        let (mut handles, mut at) = (0, roles.len());
+        while at > 0 {
+            at -= 1;
+            if let Role::Handle(class) | Role::Handles(class) = roles[at] {
+                signature.subject = class.usual_kind();
+            }
+            handles |= (matches!(roles[at], Role::Handle(_) | Role::Handles(_) | Role::WaitList) as u32) << at;
+        }
+        if let Role::Handle(class) = result {
+            signature.subject = class.usual_kind();
+        }
+        Entry {
+            call_name: CallName::new(signature.name),
+            signature,
+            roles,
+            result,
+            handles,
+            event: position!(roles, Role::EventOut),
+            error: position!(roles, Role::ErrorOut),
+            blocking: position!(roles, Role::Blocking),
+            forward,
+            targets,
+            wrapper,
+        }
+    }
+
+    pub const fn signature(index: u16, name: &'static str, parameters: &'static [&'static str]) -> Signature {
+        Signature { index, name, parameters, subject: Kind::Platform }
+    }
+
+    /// A C function that checks a call and passes it on to `target`, unless all are taken.
+    pub fn wrap(&self, target: usize) -> Option<usize> {
+        let serves = |slot: &AtomicUsize| {
+            slot.compare_exchange(0, target, AcqRel, Acquire).err().is_none_or(|taken| taken == target)
+        };
+        self.targets.iter().position(serves).map(self.wrapper)
+    }
+}
+
+/// A row is `name(parameters) [tail] -> Result => handler(arguments);`. The result is `Status` unless given,
+/// and the tail stands for the parameters that a family of calls ends with.
+macro_rules! entry_points {
+    (first index $first:literal;
+     $($name:ident($($parameter:ident: $type:ident),*) $([$tail:ident])? $(-> $result:ident)? => $handler:ident $arguments:tt;)*) => {
+        #[allow(non_camel_case_types)]
+        enum Row { $($name),* }
+
+        pub static ENTRIES: &[&$crate::api::entry::Entry] = &[$(&$name::ENTRY),*];
+
+        /// Of each row's result and parameters.
+        #[cfg(test)]
+        #[allow(dead_code)]
+        const SIZES: &[&[usize]] = &[$($name::SIZES),*];
+
+        $($crate::api::entry::entry_point! {
+            [$($tail)?] [$($result)? Status] $first, $name($($parameter: $type,)*) $handler $arguments
+        })*
+    };
+}
+
+macro_rules! entry_point {
+    ([info] $result:tt $first:literal, $name:ident($($row:tt)*) $($rest:tt)*) => {
+        $crate::api::entry::entry_point! { [] $result $first,
+            $name($($row)* param_name: Enum, param_value_size: Size, param_value: Address, param_value_size_ret: Words,)
+            $($rest)*
+        }
+    };
+    ([error] $result:tt $first:literal, $name:ident($($row:tt)*) $($rest:tt)*) => {
+        $crate::api::entry::entry_point! { [] $result $first, $name($($row)* errcode_ret: ErrorOut,) $($rest)* }
+    };
+    ([events] $result:tt $first:literal, $name:ident($($row:tt)*) $($rest:tt)*) => {
+        $crate::api::entry::entry_point! { [] $result $first,
+            $name($($row)* num_events_in_wait_list: Uint, event_wait_list: WaitList, event: EventOut,) $($rest)*
+        }
+    };
+    ([events_and_error] $result:tt $first:literal, $name:ident($($row:tt)*) $($rest:tt)*) => {
+        $crate::api::entry::entry_point! { [error] $result $first,
+            $name($($row)* num_events_in_wait_list: Uint, event_wait_list: WaitList, event: EventOut,) $($rest)*
+        }
+    };
+    ([sync_points] $result:tt $first:literal, $name:ident($($row:tt)*) $($rest:tt)*) => {
+        $crate::api::entry::entry_point! { [] $result $first,
+            $name($($row)* num_sync_points_in_wait_list: Uint, sync_point_wait_list: Address, sync_point: Address,
+                  mutable_handle: Words,)
+            $($rest)*
+        }
+    };
+    ([] [$result:ident $($unused:ident)?] $first:literal, $name:ident($($parameter:ident: $type:ident,)*)
+     $handler:ident($($argument:expr),*)) => {
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        pub mod $name {
+            use super::*;
+            use $crate::api::entry::{Entry, TARGETS};
+            use std::sync::atomic::{AtomicUsize, Ordering};
+
+            type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
+
+            #[cfg(test)]
+            pub const SIZES: &[usize] = &[size_of::<$result>(), $(size_of::<$type>()),*];
+
+            static TARGET: [AtomicUsize; TARGETS] = [const { AtomicUsize::new(0) }; TARGETS];
+
+            pub static ENTRY: Entry = Entry::new(
+                Entry::signature($first + Row::$name as u16, stringify!($name), &[$(stringify!($parameter)),*]),
+                &[$($type),*],
+                $result,
+                forward,
+                &TARGET,
+                |nth| {
+                    let all: [Function; TARGETS] = [
+                        wrapper::<0>, wrapper::<1>, wrapper::<2>, wrapper::<3>,
+                        wrapper::<4>, wrapper::<5>, wrapper::<6>, wrapper::<7>,
+                    ];
+                    all[nth] as usize
+                },
+            );
+
+            /// # Safety
+            /// `target` is a function of this row's type, and `words` are arguments that it may be given.
+            #[inline]
+            unsafe fn forward(target: usize, words: &[u64]) -> u64 {
+                let &[$($parameter),*] = words else { return 0 };
+                // SAFETY: the caller's promise.
+                unsafe { std::mem::transmute::<usize, Function>(target)($(Word::from_word($parameter)),*).word() }
+            }
+
+            unsafe extern "C-unwind" fn wrapper<const NTH: usize>($($parameter: $type),*) -> $result {
+                body($($parameter,)* TARGET[NTH].load(Ordering::Acquire))
+            }
+
+            #[inline(never)]
+            fn body($($parameter: $type,)* target: usize) -> $result {
+                let words = &mut [$($parameter.word()),*];
+                Word::from_word($crate::api::call::run(&ENTRY, target, words, #[inline(always)] |call| _ = call.$handler($($argument),*)))
+            }
+        }
+    };
+}
+
+pub(super) use {entry_point, entry_points};

@@ -1,0 +1,192 @@
+//! The extension functions that have no dispatch slot. The application gets them by name; see `lookup`.
+
+use super::create::{buffer, command_buffer, from_interop, semaphore};
+use super::entry::entry_points;
+use super::regions::{bytes, pixels, rect};
+use super::types::*;
+use crate::graph::{Class, New, Order, Region, Span};
+use crate::rules::Kind;
+
+entry_points! {
+    first index 150;
+    clCreateCommandQueueWithPropertiesKHR(context: Context, device: Device, properties: Properties) [error] -> Queue
+        => create_queue_with(properties);
+    clCreateProgramWithILKHR(context: Context, il: Address, length: Size) [error] -> Program
+        => create(New::of(Kind::Program, context));
+    clTerminateContextKHR(context: Context) => terminate(context);
+    clGetKernelSuggestedLocalWorkSizeKHR(command_queue: Queue, kernel: Kernel, work_dim: Uint,
+        global_work_offset: WorkSizes, global_work_size: WorkSizes, suggested_local_work_size: Address) => plain();
+    clEnqueueMigrateMemObjectEXT(command_queue: Queue, num_mem_objects: Uint, mem_objects: Mems, flags: MigrationFlags)
+        [events] => enqueue(|work| work);
+    clSetKernelArgDevicePointerEXT(kernel: Kernel, arg_index: Uint, arg_value: Ulong)
+        => set_pointer_argument(kernel, arg_index, 0);
+    clSetMemObjectDestructorAPPLE(memobj: Mem, pfn_notify: Address, user_data: Address) => set_destructor(memobj);
+    clSetContentSizeBufferPoCL(buffer: Mem, content_size_buffer: Mem) => plain();
+
+    // cl_khr_semaphore, cl_khr_external_semaphore and cl_khr_external_memory
+    clCreateSemaphoreWithPropertiesKHR(context: Context, sema_props: Properties) [error] -> Semaphore
+        => create(semaphore(context, sema_props));
+    clRetainSemaphoreKHR(sema_object: Semaphore) => retain();
+    clReleaseSemaphoreKHR(sema_object: Semaphore) => release();
+    clGetSemaphoreInfoKHR(sema_object: Semaphore) [info] => query();
+    clGetSemaphoreHandleForTypeKHR(sema_object: Semaphore, device: Device, handle_type: Enum, handle_size: Size,
+        handle_ptr: Address, handle_size_ret: Address) => export_semaphore(sema_object);
+    clReImportSemaphoreSyncFdKHR(sema_object: Semaphore, reimport_props: Address, fd: Int) => plain();
+    clEnqueueWaitSemaphoresKHR(command_queue: Queue, num_sema_objects: Uint, sema_objects: Semaphores,
+        sema_payload_list: Address) [events] => enqueue(|work| work.ordered(Order::Handover));
+    clEnqueueSignalSemaphoresKHR(command_queue: Queue, num_sema_objects: Uint, sema_objects: Semaphores,
+        sema_payload_list: Address) [events] => signal();
+    clEnqueueAcquireExternalMemObjectsKHR(command_queue: Queue, num_mem_objects: Uint, mem_objects: Mems) [events]
+        => enqueue(|work| work.ordered(Order::Handover));
+    clEnqueueReleaseExternalMemObjectsKHR(command_queue: Queue, num_mem_objects: Uint, mem_objects: Mems) [events]
+        => hand_over();
+
+    // cl_khr_command_buffer and its layered extensions; the calls that changed between versions are below.
+    clCreateCommandBufferKHR(num_queues: Uint, queues: Queues, properties: Address) [error] -> CommandBuffer
+        => create(command_buffer(queues.slice(num_queues as usize), 0));
+    clRemapCommandBufferKHR(command_buffer: CommandBuffer, automatic: Bool, num_queues: Uint, queues: Queues,
+        num_handles: Uint, handles: Words, handles_ret: Words) [error] -> CommandBuffer
+        => remap(queues.slice(num_queues as usize), handles.slice(num_handles as usize), handles_ret);
+    clRetainCommandBufferKHR(command_buffer: CommandBuffer) => retain();
+    clReleaseCommandBufferKHR(command_buffer: CommandBuffer) => release();
+    clFinalizeCommandBufferKHR(command_buffer: CommandBuffer) => plain();
+    clGetCommandBufferInfoKHR(command_buffer: CommandBuffer) [info] => query();
+    clEnqueueCommandBufferKHR(num_queues: Uint, queues: Queues, command_buffer: CommandBuffer) [events]
+        => replay(queues.slice(num_queues as usize), command_buffer);
+    clCommandNDRangeKernelKHR(command_buffer: CommandBuffer, command_queue: Queue, properties: Address, kernel: Kernel,
+        work_dim: Uint, global_work_offset: WorkSizes, global_work_size: WorkSizes, local_work_size: WorkSizes)
+        [sync_points] => record(|work| work);
+
+    // cl_intel_unified_shared_memory
+    clHostMemAllocINTEL(context: Context, properties: Address, size: Size, alignment: Uint) [error] -> Address
+        => allocate(Kind::Usm, size, 0);
+    clDeviceMemAllocINTEL(context: Context, device: Device, properties: Address, size: Size, alignment: Uint) [error]
+        -> Address => allocate(Kind::Usm, size, 0);
+    clSharedMemAllocINTEL(context: Context, device: Device, properties: Address, size: Size, alignment: Uint) [error]
+        -> Address => allocate(Kind::Usm, size, 0);
+    clMemFreeINTEL(context: Context, ptr: Address) => free(Kind::Usm, ptr, false);
+    clMemBlockingFreeINTEL(context: Context, ptr: Address) => free(Kind::Usm, ptr, true);
+    clGetMemAllocInfoINTEL(context: Context, ptr: Address) [info] => query_allocation(context, ptr);
+    clSetKernelArgMemPointerINTEL(kernel: Kernel, arg_index: Uint, arg_value: Address)
+        => set_pointer_argument(kernel, arg_index, arg_value);
+    clEnqueueMemsetINTEL(command_queue: Queue, dst_ptr: Address, value: Int, size: Size) [events]
+        => enqueue(|work| work.fills("dst_ptr", dst_ptr, size));
+    clEnqueueMemFillINTEL(command_queue: Queue, dst_ptr: Address, pattern: Address, pattern_size: Size, size: Size)
+        [events] => enqueue(|work| work.fills("dst_ptr", dst_ptr, size));
+    clEnqueueMemcpyINTEL(command_queue: Queue, blocking: Blocking, dst_ptr: Address, src_ptr: Address, size: Size)
+        [events] => enqueue(|work| work.copies(dst_ptr, src_ptr, size));
+    clEnqueueMigrateMemINTEL(command_queue: Queue, ptr: Address, size: Size, flags: MigrationFlags) [events]
+        => enqueue(|work| work.shared("ptr", ptr));
+    clEnqueueMemAdviseINTEL(command_queue: Queue, ptr: Address, size: Size, advice: Uint) [events]
+        => enqueue(|work| work.shared("ptr", ptr));
+
+    // Intel's other extensions
+    clCreateBufferWithPropertiesINTEL(context: Context, properties: Properties, flags: MemFlags, size: Size,
+        host_ptr: Address) [error] -> Mem => create(buffer(context, flags, size, host_ptr).with(properties));
+    clEnqueueReadHostPipeINTEL(command_queue: Queue, program: Program, pipe_symbol: Text, blocking_read: Blocking,
+        ptr: Address, size: Size) [events] => enqueue(|work| work.downloads("ptr", Span::flat(ptr, size)));
+    clEnqueueWriteHostPipeINTEL(command_queue: Queue, program: Program, pipe_symbol: Text, blocking_write: Blocking,
+        ptr: Address, size: Size) [events] => enqueue(|work| work.uploads("ptr", Span::flat(ptr, size)));
+    clGetDeviceIDsFromVA_APIMediaAdapterINTEL(platform: Platform, media_adapter_type: Enum, media_adapter: Address,
+        media_adapter_set: Enum, num_entries: Uint, devices: Words, num_devices: UintOut) => enumerate(Class::Device);
+    clCreateFromVA_APIMediaSurfaceINTEL(context: Context, flags: MemFlags, surface: Address, plane: Uint) [error] -> Mem
+        => create_measured(from_interop(Kind::Image, context));
+    clEnqueueAcquireVA_APIMediaSurfacesINTEL(command_queue: Queue, num_objects: Uint, mem_objects: Mems) [events]
+        => enqueue(|work| work.ordered(Order::Handover));
+    clEnqueueReleaseVA_APIMediaSurfacesINTEL(command_queue: Queue, num_objects: Uint, mem_objects: Mems) [events]
+        => hand_over();
+
+    // Arm and Imagination
+    clImportMemoryARM(context: Context, flags: MemFlags, properties: Address, memory: Address, size: Size) [error]
+        -> Mem => create_measured(from_interop(Kind::Buffer, context));
+    clSVMAllocARM(context: Context, flags: MemFlags, size: Size, alignment: Uint) -> Address
+        => allocate(Kind::Svm, size, flags);
+    clSVMFreeARM(context: Context, svm_pointer: Address) -> Nothing => free(Kind::Svm, svm_pointer, false);
+    clEnqueueSVMFreeARM(command_queue: Queue, num_svm_pointers: Uint, svm_pointers: Words, pfn_free_func: Address,
+        user_data: Address) [events] => enqueue_free(svm_pointers.slice(num_svm_pointers as usize));
+    clEnqueueSVMMemcpyARM(command_queue: Queue, blocking_copy: Blocking, dst_ptr: Address, src_ptr: Address, size: Size)
+        [events] => enqueue(|work| work.copies(dst_ptr, src_ptr, size));
+    clEnqueueSVMMemFillARM(command_queue: Queue, svm_ptr: Address, pattern: Address, pattern_size: Size, size: Size)
+        [events] => enqueue(|work| work.fills("svm_ptr", svm_ptr, size));
+    clEnqueueSVMMapARM(command_queue: Queue, blocking_map: Blocking, flags: MapFlags, svm_ptr: Address, size: Size)
+        [events] => enqueue(|work| work.shared("svm_ptr", svm_ptr));
+    clEnqueueSVMUnmapARM(command_queue: Queue, svm_ptr: Address) [events]
+        => enqueue(|work| work.shared("svm_ptr", svm_ptr));
+    clSetKernelArgSVMPointerARM(kernel: Kernel, arg_index: Uint, arg_value: Address)
+        => set_pointer_argument(kernel, arg_index, arg_value);
+    clSetKernelExecInfoARM(kernel: Kernel, param_name: Enum, param_value_size: Size, param_value: Words)
+        => set_exec_info(kernel, param_name, param_value_size, param_value);
+    clEnqueueAcquireGrallocObjectsIMG(command_queue: Queue, num_objects: Uint, mem_objects: Mems) [events]
+        => enqueue(|work| work.ordered(Order::Handover));
+    clEnqueueReleaseGrallocObjectsIMG(command_queue: Queue, num_objects: Uint, mem_objects: Mems) [events]
+        => hand_over();
+    clEnqueueGenerateMipmapIMG(command_queue: Queue, src_image: Mem, dst_image: Mem, mipmap_filter_mode: Enum,
+        array_region: Address, mip_region: Address) [events]
+        => enqueue(|work| work.reads(src_image, Region::Whole).writes(dst_image, Region::Whole));
+}
+
+/// Version 0.9.5 of `cl_khr_command_buffer` gave these a `properties` parameter.
+macro_rules! recorders {
+    ($($name:ident($($parameter:ident: $type:ident),*) => $work:expr;)*) => {
+        pub mod recorders {
+            use super::*;
+            entry_points! {
+                first index 300;
+                $($name(command_buffer: CommandBuffer, command_queue: Queue, properties: Address $(, $parameter: $type)*)
+                    [sync_points] => record($work);)*
+            }
+        }
+
+        pub mod recorders_before_0_9_5 {
+            use super::*;
+            entry_points! {
+                first index 320;
+                $($name(command_buffer: CommandBuffer, command_queue: Queue $(, $parameter: $type)*)
+                    [sync_points] => record($work);)*
+            }
+        }
+    };
+}
+
+recorders! {
+    clCommandBarrierWithWaitListKHR() => |work| work;
+    clCommandCopyBufferKHR(src_buffer: Mem, dst_buffer: Mem, src_offset: Size, dst_offset: Size, size: Size)
+        => |work| work.reads(src_buffer, bytes(src_offset, size)).writes(dst_buffer, bytes(dst_offset, size));
+    clCommandCopyBufferRectKHR(src_buffer: Mem, dst_buffer: Mem, src_origin: Triple, dst_origin: Triple, region: Triple,
+        src_row_pitch: Size, src_slice_pitch: Size, dst_row_pitch: Size, dst_slice_pitch: Size) => |work| {
+            work.reads(src_buffer, rect(src_origin, region, [src_row_pitch, src_slice_pitch]))
+                .writes(dst_buffer, rect(dst_origin, region, [dst_row_pitch, dst_slice_pitch]))
+        };
+    clCommandCopyBufferToImageKHR(src_buffer: Mem, dst_image: Mem, src_offset: Size, dst_origin: Triple, region: Triple)
+        => |work| work.reads(src_buffer, bytes(src_offset, 1)).writes(dst_image, pixels(dst_origin, region));
+    clCommandCopyImageKHR(src_image: Mem, dst_image: Mem, src_origin: Triple, dst_origin: Triple, region: Triple)
+        => |work| work.reads(src_image, pixels(src_origin, region)).writes(dst_image, pixels(dst_origin, region));
+    clCommandCopyImageToBufferKHR(src_image: Mem, dst_buffer: Mem, src_origin: Triple, region: Triple, dst_offset: Size)
+        => |work| work.reads(src_image, pixels(src_origin, region)).writes(dst_buffer, bytes(dst_offset, 1));
+    clCommandFillBufferKHR(buffer: Mem, pattern: Address, pattern_size: Size, offset: Size, size: Size)
+        => |work| work.writes(buffer, bytes(offset, size));
+    clCommandFillImageKHR(image: Mem, fill_color: Address, origin: Triple, region: Triple)
+        => |work| work.writes(image, pixels(origin, region));
+    clCommandSVMMemcpyKHR(dst_ptr: Address, src_ptr: Address, size: Size) => |work| work.copies(dst_ptr, src_ptr, size);
+    clCommandSVMMemFillKHR(svm_ptr: Address, pattern: Address, pattern_size: Size, size: Size)
+        => |work| work.fills("svm_ptr", svm_ptr, size);
+}
+
+pub mod update {
+    use super::*;
+    entry_points! {
+        first index 340;
+        clUpdateMutableCommandsKHR(command_buffer: CommandBuffer, num_configs: Uint, config_types: UintOut,
+            configs: Words) => update(config_types.slice(num_configs as usize), configs.slice(num_configs as usize));
+    }
+}
+
+/// Until version 0.9.2 of `cl_khr_command_buffer_mutable_dispatch` the changes came in one structure.
+pub mod update_before_0_9_2 {
+    use super::*;
+    entry_points! {
+        first index 341;
+        clUpdateMutableCommandsKHR(command_buffer: CommandBuffer, mutable_config: Words)
+            => update_from_base(mutable_config.cast());
+    }
+}

@@ -1,0 +1,71 @@
+//! The calls through which the application learns that commands have ended, or ends them.
+
+use super::call::Call;
+use super::driver;
+use crate::graph::{Handle, Proof, Purpose};
+use opencl_sys as cl;
+use smallvec::SmallVec;
+
+impl Call<'_> {
+    pub fn finish(&mut self, queue: Handle) {
+        self.take_stack();
+        self.may_block();
+        let ticket = self.admit(Purpose::Use).then(|| self.graph(|graph, op| graph.before_finish(op, queue)));
+        // A finish on a valid queue fails when the device has given up on the work.
+        let proof = if self.forward() { Proof::Wait } else { Proof::None };
+        self.graph(|graph, op| ticket.flatten().map(|ticket| graph.finished(op, ticket, proof)));
+    }
+
+    pub fn wait(&mut self, events: &[Handle]) {
+        self.take_stack();
+        self.may_block();
+        let mut waits = SmallVec::<[_; 4]>::new();
+        let mut audited = Vec::new();
+        if self.admit(Purpose::Use) {
+            if self.state.options.audit_driver && self.op.findings.is_empty() {
+                // A callback may release an event during the wait.
+                audited.extend(events.iter().copied().filter(|&event| event != 0 && driver::retain_event(event)));
+            }
+            self.graph(|graph, op| waits.extend(events.iter().filter_map(|&event| graph.before_wait(op, event))));
+        }
+        self.forward();
+        let proof = match self.status {
+            cl::CL_SUCCESS => Some(Proof::Wait),
+            cl::CL_INVALID_VALUE | cl::CL_INVALID_CONTEXT | cl::CL_INVALID_EVENT => None,
+            _ => Some(Proof::None),
+        };
+        self.graph(|graph, op| waits.into_iter().for_each(|wait| graph.after_wait(op, wait, proof)));
+        for event in audited {
+            if proof == Some(Proof::Wait) {
+                self.audit_ended(event);
+            }
+            driver::release_event(event);
+        }
+    }
+
+    pub fn set_user_event(&mut self, event: Handle, status: i32) {
+        if self.admit(Purpose::Use) && status <= cl::CL_COMPLETE {
+            self.graph(|graph, op| graph.set_user_event(op, event, status < 0));
+        }
+        self.forward();
+    }
+
+    pub fn query_profiling(&mut self, event: Handle) {
+        if self.plain() {
+            self.graph(|graph, op| graph.event_ended(op, event, Proof::Signal));
+        }
+    }
+
+    pub fn terminate(&mut self, context: Handle) {
+        if self.plain() {
+            self.graph(|graph, op| graph.lose_track_of_commands(op, context));
+        }
+    }
+
+    /// Another API can now wait for the semaphore, and so for the commands before its signal.
+    pub fn export_semaphore(&mut self, semaphore: Handle) {
+        if self.plain() {
+            self.graph(|graph, op| graph.export_semaphore(op, semaphore));
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The verdict at exit, after the program's last destructor.
+//!
+//! An `atexit` handler would run before the program's C++ globals are destroyed, and our ELF destructor
+//! before those of other libraries. But a handler that is registered from an ELF destructor runs after them all.
+
+use super::thread::Thread;
+use super::{State, stderr};
+use crate::options::Options;
+use crate::trace;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
+
+/// As `clsan run` has it.
+const INCOMPLETE_STATUS: u8 = 24;
+
+static DEINITIALISED: AtomicBool = AtomicBool::new(false);
+/// What replaces an exit status of 0.
+static STATUS: AtomicU8 = AtomicU8::new(0);
+
+unsafe extern "C" {
+    /// glibc passes the exit status as the handler's second argument.
+    fn __cxa_atexit(handler: extern "C" fn(*mut c_void, c_int), argument: *mut c_void, library: *mut c_void) -> c_int;
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ELF_DESTRUCTOR: extern "C" fn() = {
+    extern "C" fn register() {
+        if super::OPTIONS.get().is_some() {
+            // SAFETY: the layer is never unloaded, so the handler is still there when it runs.
+            unsafe { __cxa_atexit(at_very_end, std::ptr::null_mut(), std::ptr::null_mut()) };
+        }
+    }
+    register
+};
+
+pub fn note_deinit() {
+    DEINITIALISED.store(true, Relaxed);
+}
+
+pub(super) fn note_given_up(options: Option<&Options>) {
+    if options.is_some_and(|options| options.exitcode.is_some_and(|status| status != 0)) {
+        STATUS.store(INCOMPLETE_STATUS, Relaxed);
+    }
+}
+
+/// A forked child has its own verdict.
+pub(super) fn forked() {
+    STATUS.store(0, Relaxed);
+}
+
+extern "C" fn at_very_end(_: *mut c_void, own_status: c_int) {
+    if Thread::get().is_busy.get() {
+        super::give_up("a signal handler ended the process while the layer was at work");
+    }
+    if let Some(state) = super::running() {
+        state.guarded(Thread::get(), || judge(state));
+    }
+    let status = STATUS.swap(0, Relaxed);
+    if own_status == 0 && status != 0 {
+        // SAFETY: glibc goes on with the remaining handlers and flushes the streams, under the new status.
+        unsafe { libc::exit(status.into()) };
+    }
+}
+
+/// Makes no OpenCL call, as the drivers' own statics are gone by now.
+fn judge(state: &State) {
+    let mut op = Thread::get().op();
+    let (leaks, picture) = state.graph.judge_exit(&mut op);
+    op.findings.iter().for_each(|finding| _ = state.recorder.report(finding));
+    let may_have_missed_releases = !leaks.is_empty() && DEINITIALISED.load(Relaxed);
+    if state.recorder.finish(leaks, picture) {
+        STATUS.store(state.options.exitcode.unwrap_or(0), Relaxed);
+    }
+    if may_have_missed_releases && !state.options.quiet {
+        stderr::say(
+            "this loader shuts down before the last destructors run, which hides their releases; \
+             `clsan run` or OCL_ICD_FORCE_LEGACY_TERMINATION=1 prevents that",
+        );
+    }
+    trace::finish();
+    super::STATE.store(std::ptr::null_mut(), Relaxed);
+}

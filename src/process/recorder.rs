@@ -1,0 +1,281 @@
+//! Where findings go: the process's record, stderr, or both.
+
+use super::{memory, stderr};
+use crate::graph::{Host, lock};
+use crate::options::{OnError, Options};
+use crate::record::cells::Cell;
+use crate::record::write::{Cells, RecordFile};
+use crate::record::{self, Entry, Fact, Header, Tally};
+use crate::report::in_process::Printer;
+use crate::rules::{Finding, Kind, Leak, Picture, Rule, SiteId};
+use crate::trace::Change;
+use crate::{stack, trace};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::{Instant, SystemTime};
+
+/// Reading debug information needs more stack than the application's threads may have.
+const REPORT_STACK: usize = 8 << 20;
+/// The time to the next sample is this fraction of the calls so far, so a run takes few however long it is.
+const SAMPLE_SPACING: u64 = 48;
+
+pub struct Recorder {
+    options: &'static Options,
+    header: Header,
+    started: Instant,
+    file: Option<RecordFile>,
+    cells: Mutex<Cells>,
+    outlet: Mutex<Outlet>,
+    /// Taken under a domain's lock, so it is never held for long.
+    seen: Mutex<FxHashMap<(Rule, Kind, SiteId), Seen>>,
+    skipped: Mutex<(u64, Option<&'static Cell>)>,
+    calls: AtomicU64,
+    /// The record has the sites up to this one.
+    pub highest_site: AtomicU32,
+}
+
+struct Seen {
+    id: u32,
+    count: u64,
+    cell: Option<&'static Cell>,
+    is_error: bool,
+}
+
+#[derive(Default)]
+struct Outlet {
+    in_file: Described,
+    printer: Option<(Printer, Described)>,
+    sampled: BTreeMap<(SiteId, Kind), (u64, u64)>,
+}
+
+/// The sites and modules that a reader has been given.
+#[derive(Default)]
+struct Described {
+    sites: u32,
+    modules: FxHashSet<u32>,
+}
+
+impl Described {
+    fn catch_up(&mut self, highest: u32) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for site in (self.sites + 1..=highest).map(|id| stack::site(SiteId(id))) {
+            let new_modules = site.frames.iter().filter(|&&(module, _)| self.modules.insert(module));
+            entries.extend(new_modules.map(|&(module, _)| Entry::Module(stack::module(module))));
+            entries.push(Entry::Site(site));
+        }
+        self.sites = self.sites.max(highest);
+        entries
+    }
+}
+
+impl Recorder {
+    pub fn new(options: &'static Options) -> Recorder {
+        let header = Header {
+            format: record::FORMAT.to_owned(),
+            version: record::VERSION,
+            pid: std::process::id(),
+            command: std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect(),
+            started_millis: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64),
+            audit_driver: options.audit_driver,
+        };
+        let file = options.record.as_deref().and_then(|folder| RecordFile::create(folder, &header, stderr::say));
+        if !options.quiet || file.is_none() {
+            stderr::keep_copy();
+        }
+        let recorder = Recorder {
+            options,
+            header,
+            started: Instant::now(),
+            file,
+            cells: Mutex::default(),
+            outlet: Mutex::default(),
+            seen: Mutex::default(),
+            skipped: Mutex::default(),
+            calls: AtomicU64::new(0),
+            highest_site: AtomicU32::new(0),
+        };
+        recorder.free_cell(recorder.cell());
+        if options.suppressions.is_some() && recorder.needs_printer() {
+            recorder.print(&mut lock(&recorder.outlet), &[]);
+        }
+        recorder
+    }
+
+    /// Findings that cannot be recorded are printed, even if the layer was asked to be quiet.
+    fn prints(&self) -> bool {
+        !self.options.quiet || self.options.record.is_some() && self.file.as_ref().is_none_or(RecordFile::has_failed)
+    }
+
+    /// Only the report knows what is suppressed, and so what counts as an error.
+    fn needs_printer(&self) -> bool {
+        self.prints()
+            || self.options.exitcode.is_some()
+            || matches!(self.options.on_error, OnError::Abort | OnError::Trap)
+    }
+
+    /// Returns whether the last entry is an error.
+    fn print(&self, outlet: &mut Outlet, entries: &[Entry]) -> bool {
+        stacker::grow(REPORT_STACK, || {
+            let (printer, described) = outlet.printer.get_or_insert_with(|| {
+                let (mut printer, problems) = Printer::new(self.options, stderr::is_terminal());
+                problems.iter().filter(|_| self.prints()).for_each(|problem| stderr::say(problem));
+                printer.take(&Entry::Header(self.header.clone()));
+                (printer, Described::default())
+            });
+            let sites = described.catch_up(self.highest_site.load(Relaxed));
+            sites.iter().chain(entries).fold(false, |_, entry| {
+                let printed = printer.take(entry);
+                if self.prints() {
+                    stderr::write(&printed.text);
+                }
+                printed.is_error
+            })
+        })
+    }
+
+    fn append(&self, entries: &[Entry]) {
+        self.file.as_ref().inspect(|file| file.append(entries));
+    }
+
+    fn emit(&self, entries: &[Entry]) -> bool {
+        let mut outlet = lock(&self.outlet);
+        self.append(entries);
+        self.needs_printer() && self.print(&mut outlet, entries)
+    }
+
+    #[cold]
+    pub fn learn_site(&self, site: SiteId) {
+        if self.file.is_some() {
+            let mut outlet = lock(&self.outlet);
+            self.append(&outlet.in_file.catch_up(site.0));
+        }
+        self.highest_site.fetch_max(site.0, Relaxed);
+    }
+
+    /// Tells a finding, or counts it if its call stack has made it before. Returns whether it is an error.
+    pub fn report(&self, finding: &Finding) -> bool {
+        #[cfg(debug_assertions)]
+        assert!(std::env::var_os("CLSAN_DEBUG_PANIC").is_none(), "a test asked for it");
+        if trace::listening() {
+            trace::found(finding);
+        }
+        let key = (finding.rule, finding.kind, finding.blamed.site);
+        let mut seen = lock(&self.seen);
+        let id = seen.len() as u32;
+        let earlier = seen.entry(key).or_insert(Seen { id, count: 0, cell: None, is_error: false });
+        let is_first = earlier.count == 0;
+        earlier.count += finding.count.max(1);
+        if !is_first {
+            earlier
+                .cell
+                .get_or_insert_with(|| self.cell())
+                .set(Fact::Repeats { finding: earlier.id, count: earlier.count });
+            return earlier.is_error;
+        }
+        drop(seen);
+        let is_error = self.emit(&[Entry::Finding { id, millis: self.millis(), finding: finding.clone() }]);
+        lock(&self.seen).entry(key).and_modify(|seen| seen.is_error = is_error);
+        is_error
+    }
+
+    pub fn count_skipped(&self) {
+        let (count, cell) = &mut *lock(&self.skipped);
+        *count += 1;
+        cell.get_or_insert_with(|| self.cell()).set(Fact::Skipped { count: *count });
+    }
+
+    pub fn incomplete(&self, reason: &str) {
+        self.emit(&[Entry::Incomplete(reason.to_owned())]);
+    }
+
+    /// Takes no lock, for when checking is turned off.
+    pub fn note_incomplete(&self, reason: &str) {
+        self.append(&[Entry::Incomplete(reason.to_owned())]);
+    }
+
+    /// Records the tallies that have changed. Returns how many calls the thread may make before the next sample.
+    #[cold]
+    pub fn sample(&self) -> u64 {
+        if self.file.is_none() {
+            return u64::MAX;
+        }
+        let mut now: BTreeMap<_, (u64, u64)> = BTreeMap::new();
+        for fact in lock(&self.cells).facts() {
+            if let Fact::Alive(tally) = fact {
+                let (count, bytes) = now.entry((tally.site, tally.kind)).or_default();
+                (*count, *bytes) = (*count + tally.count, bytes.wrapping_add(tally.bytes));
+            }
+        }
+        let mut outlet = lock(&self.outlet);
+        now.retain(|_, &mut (count, _)| count > 0);
+        let gone = outlet.sampled.keys().filter(|key| !now.contains_key(key)).map(|key| (key, &(0, 0)));
+        let changed = now.iter().filter(|&(key, value)| outlet.sampled.get(key) != Some(value)).chain(gone);
+        let tallies: Vec<_> =
+            changed.map(|(&(site, kind), &(count, bytes))| Tally { site, kind, count, bytes }).collect();
+        if !tallies.is_empty() {
+            self.append(&[Entry::Sample { millis: self.millis(), tallies }]);
+        }
+        outlet.sampled = now;
+        let interval = self.calls.load(Relaxed) / SAMPLE_SPACING;
+        self.calls.fetch_add(interval.min(1 << 32) + 1, Relaxed);
+        interval
+    }
+
+    /// Ends the record. Returns whether the process had an error, if that is needed for its exit status.
+    pub fn finish(&self, leaks: Vec<Leak>, picture: Picture) -> bool {
+        self.sample();
+        if trace::listening() {
+            leaks.iter().for_each(trace::leaked);
+        }
+        let is_clean = leaks.is_empty() && lock(&self.outlet).printer.is_none();
+        let facts = lock(&self.cells)
+            .facts()
+            .filter(|fact| matches!(fact, Fact::Repeats { .. } | Fact::Skipped { .. }))
+            .collect::<Vec<_>>();
+        let entries: Vec<_> =
+            facts.into_iter().map(Entry::Fact).chain(leaks.into_iter().map(Entry::Leak)).chain([Entry::End]).collect();
+        self.append(&[Entry::Picture(picture)]);
+        let has_errors = if is_clean {
+            self.append(&entries);
+            false
+        } else {
+            self.emit(&entries)
+        };
+        self.file.as_ref().inspect(|file| file.remove_live_file());
+        has_errors
+    }
+}
+
+impl Host for Recorder {
+    fn cell(&self) -> &'static Cell {
+        lock(&self.cells).take(self.file.as_ref())
+    }
+
+    fn free_cell(&self, cell: &'static Cell) {
+        lock(&self.cells).give_back(cell);
+    }
+
+    fn read(&self, pieces: &[Range<usize>]) -> Option<Vec<u8>> {
+        memory::read(pieces)
+    }
+
+    fn is_unmapped(&self, address: usize) -> bool {
+        memory::is_unmapped(address)
+    }
+
+    fn millis(&self) -> u64 {
+        self.started.elapsed().as_millis() as u64
+    }
+
+    fn has_reported(&self, rule: Rule, kind: Kind, site: SiteId) -> bool {
+        lock(&self.seen).contains_key(&(rule, kind, site))
+    }
+
+    fn changed(&self, change: Change) {
+        trace::changed(change);
+    }
+}
