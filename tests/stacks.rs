@@ -1,0 +1,251 @@
+//! Call stacks of real programs: against the system's unwinder, and against the lines in their source.
+
+mod common;
+
+use common::{Driver, LAYER, Lab, Run, in_repo, text};
+use serde_json::Value;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+fn lab() -> Lab {
+    Lab::new(Driver::Icd(""))
+}
+
+fn source(name: &str) -> String {
+    in_repo("tests/programs/stacks").join(name).display().to_string()
+}
+
+fn tool(lab: &Lab, program: &str, arguments: &[&str]) {
+    let output = lab.command(program).args(arguments).output().unwrap();
+    assert!(output.status.success(), "the tests need {program} (Debian: binutils): {}", text(&output.stderr));
+}
+
+fn library(lab: &Lab, source: &str, name: &str, flags: &[&str]) -> PathBuf {
+    std::fs::rename(lab.compile(source, &[&["-shared", "-fPIC"], flags].concat()), lab.path(name)).unwrap();
+    lab.path(name)
+}
+
+/// How many buffers leaked from each recorded stack, and what the program printed.
+fn recorded_leaks(lab: &Lab, program: &Path, argument: &str) -> (Vec<(Vec<String>, u64)>, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = lab.with_layer(program, &format!("quiet=1:record={}", folder.path().display()));
+    let output = command.env("ASAN_OPTIONS", "detect_leaks=0").arg(argument).output().unwrap();
+    assert!(output.status.success(), "{argument}: {}\n{}", output.status, text(&output.stderr));
+    let record = folder.path().read_dir().unwrap().next().expect("a record").unwrap().path();
+    let (mut modules, mut sites, mut leaks) = (HashMap::new(), HashMap::new(), Vec::new());
+    for line in std::fs::read_to_string(record).unwrap().lines() {
+        let entry: Value = serde_json::from_str(line).unwrap();
+        if let Some(module) = entry.get("module") {
+            let name = module["path"].as_str().unwrap().rsplit('/').next().unwrap();
+            modules.insert(module["id"].clone(), name.to_owned());
+        } else if let Some(site) = entry.get("site") {
+            let frames = site["frames"].as_array().unwrap().iter();
+            let frames: Vec<_> = frames.map(|frame| format!("{}+{}", modules[&frame[0]], frame[1])).collect();
+            sites.insert(site["id"].clone(), frames);
+        } else if let Some(leak) = entry.get("leak").filter(|leak| leak["kind"] == "buffer") {
+            leaks.push((sites[&leak["site"]].clone(), leak["count"].as_u64().unwrap()));
+        }
+    }
+    (leaks, text(&output.stdout))
+}
+
+/// The program prints the system unwinder's stack for each buffer that it leaks.
+#[track_caller]
+fn assert_as_the_system_sees_it(lab: &Lab, program: &Path, argument: &str) {
+    let (leaks, printed) = recorded_leaks(lab, program, argument);
+    let (mut ours, mut theirs) = (BTreeMap::new(), BTreeMap::new());
+    for (frames, count) in leaks {
+        *ours.entry(frames[1..].join(" ")).or_insert(0) += count;
+    }
+    for line in printed.lines() {
+        *theirs.entry(line.trim().to_owned()).or_insert(0) += 1;
+    }
+    assert!(!theirs.is_empty(), "{argument} leaked nothing");
+    // A signal's frame has the interrupted instruction, which we record one byte on, like a return address.
+    let is_same = |ours: &str, theirs: &str| {
+        let one_on =
+            |frame: &str| frame.rsplit_once('+').map(|(file, at)| format!("{file}+{}", at.parse::<u64>().unwrap() + 1));
+        let differing: Vec<_> = ours.split(' ').zip(theirs.split(' ')).filter(|(a, b)| a != b).collect();
+        ours.len().abs_diff(theirs.len()) <= 1 && matches!(differing[..], [(a, b)] if one_on(b).as_deref() == Some(a))
+    };
+    if argument == "signals" {
+        let all_same = ours.iter().zip(&theirs).all(|(a, b)| a.1 == b.1 && is_same(a.0, b.0));
+        assert!(ours.len() == theirs.len() && all_same, "{ours:#?}\n{theirs:#?}");
+    } else {
+        assert_eq!(ours, theirs, "{argument}");
+    }
+}
+
+fn hazards(flags: &[&str], kinds: &[&str]) {
+    let lab = lab();
+    let program = lab.compile("stacks/hazards.c", flags);
+    kinds.iter().for_each(|kind| assert_as_the_system_sees_it(&lab, &program, kind));
+}
+
+const HAZARDS: &[&str] = &["shared-starts", "alloca", "longjmp", "fibres", "signals", "small-threads"];
+
+#[test]
+fn awkward_stacks_are_as_the_system_sees_them() {
+    hazards(&[], HAZARDS);
+}
+
+#[test]
+fn so_they_are_with_frame_pointers_and_at_a_fixed_address() {
+    hazards(&["-O0", "-fno-pie", "-no-pie"], HAZARDS);
+}
+
+#[test]
+fn so_they_are_under_address_sanitizer() {
+    hazards(&["-fsanitize=address"], &["shared-starts", "alloca", "longjmp", "small-threads"]);
+}
+
+#[test]
+fn so_they_are_in_exceptions_and_late_destructors() {
+    let lab = lab();
+    assert_as_the_system_sees_it(&lab, &lab.compile("stacks/exceptions.cpp", &[]), "");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_stack_ends_at_generated_code_or_at_a_wrong_table() {
+    let lab = lab();
+    let program = lab.compile("stacks/hazards.c", &[]);
+    assert_as_the_system_sees_it(&lab, &program, "generated-code");
+    let run = lab.run(&[], &program, &["wrong-table"]);
+    assert_eq!(functions(only(&run)), ["leak_unwitnessed", "with_wrong_table"]);
+}
+
+#[track_caller]
+fn only(run: &Run) -> &Value {
+    assert_eq!((run.status, run.findings().len()), (Some(23), 1), "{}", run.stderr);
+    &run.findings()[0]
+}
+
+fn functions(finding: &Value) -> Vec<&str> {
+    finding["stack"].as_array().unwrap().iter().map(|frame| frame["function"].as_str().unwrap_or("?")).collect()
+}
+
+/// For each frame, the word after `at:` on its line.
+fn marks(finding: &Value) -> Vec<String> {
+    let mark = |frame: &Value| {
+        let source = std::fs::read_to_string(frame["file"].as_str()?).ok()?;
+        Some(source.lines().nth(frame["line"].as_u64()? as usize - 1)?.split_once("at: ")?.1.to_owned())
+    };
+    finding["stack"].as_array().unwrap().iter().map(|frame| mark(frame).unwrap_or("?".into())).collect()
+}
+
+#[track_caller]
+fn assert_full_names(lab: &Lab) {
+    let run = lab.run(&[], lab.path("names"), &[]);
+    let expected =
+        ["app::Pool<int>::grow", "app::reserve", "app::(anonymous namespace)::Stage::prepare", "app::run", "main"];
+    assert_eq!(functions(only(&run)), expected);
+    assert_eq!(marks(only(&run)), ["grow", "reserve", "prepare", "run", "main"]);
+    assert_eq!(only(&run)["location"]["file"], source("names.cpp"));
+}
+
+#[test]
+fn inlined_frames_have_qualified_names_in_each_form_of_dwarf() {
+    let lab = lab();
+    for flags in [&[][..], &["-gdwarf-4"], &["-gz"], &["-gsplit-dwarf"], &["-Wl,--build-id=none"]] {
+        lab.compile("stacks/names.cpp", flags);
+        assert_full_names(&lab);
+    }
+}
+
+#[test]
+fn a_dwarf_package_stands_in_for_its_split_files() {
+    let lab = lab();
+    lab.compile("stacks/names.cpp", &["-gdwarf-4", "-gsplit-dwarf"]);
+    tool(&lab, "dwp", &["-e", "names"]);
+    std::fs::remove_file(lab.path("names.dwo")).unwrap();
+    assert_full_names(&lab);
+}
+
+#[test]
+fn a_debug_link_is_followed_unless_it_leads_to_another_build() {
+    for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        let lab = lab();
+        lab.compile("stacks/names.cpp", &["-O0", build_id]);
+        tool(&lab, "objcopy", &["--only-keep-debug", "names", "other.debug"]);
+        lab.compile("stacks/names.cpp", &[build_id]);
+        tool(&lab, "objcopy", &["--only-keep-debug", "--compress-debug-sections", "names", "names.debug"]);
+        tool(&lab, "objcopy", &["--strip-all", "--add-gnu-debuglink=names.debug", "names"]);
+        assert_full_names(&lab);
+
+        std::fs::rename(lab.path("other.debug"), lab.path("names.debug")).unwrap();
+        assert_eq!(functions(only(&lab.run(&[], lab.path("names"), &[])))[..3], ["?"; 3]);
+    }
+}
+
+#[test]
+fn without_dwarf_there_are_symbols_and_without_those_an_offset_for_addr2line() {
+    let lab = lab();
+    lab.compile("stacks/names.cpp", &["-rdynamic"]);
+    tool(&lab, "strip", &["--strip-debug", "names", "-o", "symbols"]);
+    let run = lab.run(&[], lab.path("symbols"), &[]);
+    assert_eq!(functions(only(&run)), ["app::(anonymous namespace)::Stage::prepare", "app::run", "main"]);
+
+    tool(&lab, "strip", &["names", "-o", "stripped"]);
+    let run = lab.run(&[], lab.path("stripped"), &[]);
+    assert_eq!(functions(only(&run)), ["?", "app::run", "main"]);
+    let offset = run.stderr.split_once("stripped+").expect(&run.stderr).1.split_whitespace().next().unwrap();
+    let line = text(&lab.command("addr2line").args(["-e", "names", offset]).output().unwrap().stdout);
+    let line: usize = line.rsplit_once(':').unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    assert!(std::fs::read_to_string(source("names.cpp")).unwrap().lines().nth(line - 1).unwrap().ends_with("at: grow"));
+}
+
+#[test]
+fn frames_lost_to_tail_calls_come_back_where_only_one_chain_fits() {
+    let (lab, elsewhere) = (lab(), source("elsewhere.c"));
+    for flag in ["-gdwarf-5", "-gdwarf-4", "-gsplit-dwarf", "-flto"] {
+        let run = lab.run(&[], lab.compile("stacks/tail_calls.c", &[&elsewhere, flag]), &[]);
+        let mut stacks: Vec<_> = run.findings().iter().map(|finding| marks(finding).join(" ")).collect();
+        stacks.sort();
+        let expected = [
+            "by-pointer main-by-pointer",
+            "drop relay main-relay",
+            "elsewhere main-elsewhere",
+            "main-either",
+            "stay hop main-hop",
+        ];
+        assert_eq!(stacks, expected, "{flag}\n{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_plugin_is_told_from_its_twin_at_the_same_address() {
+    for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        let lab = lab();
+        library(&lab, "stacks/plugin.c", "a.so", &[build_id]);
+        library(&lab, "stacks/plugin.c", "b.so", &[build_id, "-DSECOND"]);
+        lab.compile("stacks/plugin_host.c", &["-ldl"]);
+        let run = lab.run(&[], "./plugin_host", &["./a.so", "./b.so", "./a.so", "./b.so", "./b.so"]);
+        let addresses: Vec<_> = run.stdout.lines().collect();
+        assert!(addresses[..4].windows(2).any(|pair| pair[0] == pair[1]), "no address was reused: {addresses:?}");
+        let leak = |finding: &Value| (marks(finding).remove(0), finding["count"].as_u64().unwrap());
+        let leaks: BTreeMap<_, _> = run.findings().iter().map(leak).collect();
+        assert_eq!(leaks, [("first".into(), 2), ("second".into(), 3)].into());
+    }
+}
+
+#[test]
+fn another_layers_frames_are_left_out() {
+    for hash_style in ["-Wl,--hash-style=gnu", "-Wl,--hash-style=sysv"] {
+        let lab = lab();
+        let other = library(&lab, "stacks/other_layer.c", "other.so", &[hash_style]);
+        let mut command = lab.with_layer(lab.compile("stacks/names.cpp", &[]), "");
+        let output = command.env("OPENCL_LAYERS", format!("{LAYER}:{}", other.display())).output().unwrap();
+        let report = text(&output.stderr);
+        assert_eq!(text(&output.stdout), "passed the other layer\n");
+        assert!(report.contains("app::reserve") && !report.contains("create_buffer"), "{report}");
+    }
+}
+
+#[test]
+fn a_variable_names_the_test() {
+    let lab = lab();
+    let run = lab.run(&["--test-env", "RUNNING"], lab.compile("stacks/named_tests.c", &[]), &["a", "b", "a"]);
+    let leak = |finding: &Value| (finding["test"].as_str().unwrap().to_owned(), finding["count"].as_u64().unwrap());
+    assert_eq!(run.findings().iter().map(leak).collect::<BTreeMap<_, _>>(), [("a".into(), 2), ("b".into(), 1)].into());
+}
