@@ -33,8 +33,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<u8, String> {
     let options = arguments.flags.over_environment()?;
-    let signals = Signals::hold();
     let mut session = Session::new(&options, arguments.outputs)?;
+    let signals = Signals::hold();
     let records = Records::create(options.record.as_deref())?;
     let mut command = Command::new(&arguments.command[0]);
     command.args(&arguments.command[1..]);
