@@ -47,9 +47,9 @@ fn sanitized_programs_run_with_and_without_a_switch() {
     let folder = layerless_loader(&lab);
     for sanitizer in ["-fsanitize=address", "-fsanitize=leak"] {
         steps(&lab, &[sanitizer]);
-        // Older sanitizers fail on kernels with much address randomisation.
-        let arguments = ["run", "setarch", "-R", "./steps", "double-release"];
-        let mut command = clsan(&lab, &arguments);
+        // Older sanitizers fail on kernels with much address randomisation. Containers may not let it be turned off.
+        let script = "setarch -R true && fixed='setarch -R'; $fixed ./steps double-release";
+        let mut command = clsan(&lab, &["run", "sh", "-c", script]);
         command.env("LSAN_OPTIONS", "exitcode=0");
         for done in [expect(23, &mut command), assert_switched(23, command.env("LD_LIBRARY_PATH", &folder))] {
             assert!(!done.stderr.contains("fatal error"), "{}", done.stderr);
