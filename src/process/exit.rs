@@ -8,6 +8,7 @@ use super::{State, stderr};
 use crate::options::Options;
 use crate::trace;
 use std::ffi::{c_int, c_void};
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
@@ -39,7 +40,7 @@ pub fn note_deinit() {
     DEINITIALISED.store(true, Relaxed);
 }
 
-pub(super) fn note_given_up(options: Option<&Options>) {
+pub(super) fn note_incomplete(options: Option<&Options>) {
     if options.is_some_and(|options| options.exitcode.is_some_and(|status| status != 0)) {
         STATUS.store(INCOMPLETE_STATUS, Relaxed);
     }
@@ -51,14 +52,20 @@ pub(super) fn forked() {
 }
 
 extern "C" fn at_very_end(_: *mut c_void, own_status: c_int) {
+    // A child of `vfork` or a raw `clone` has run no fork handler, and the verdict is its parent's.
+    if super::running().is_some_and(|state| !state.recorder.is_of_this_process()) {
+        return;
+    }
     if Thread::get().is_busy.get() {
         super::give_up("a signal handler ended the process while the layer was at work");
     }
     if let Some(state) = super::running() {
-        state.guarded(Thread::get(), || judge(state));
+        Thread::get().is_busy.set(true);
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| judge(state)));
+        Thread::get().is_busy.set(false);
     }
     let status = STATUS.swap(0, Relaxed);
-    if own_status == 0 && status != 0 {
+    if own_status as u8 == 0 && status != 0 {
         // SAFETY: glibc goes on with the remaining handlers and flushes the streams, under the new status.
         unsafe { libc::exit(status.into()) };
     }

@@ -17,10 +17,11 @@ pub fn read(pieces: &[Range<usize>]) -> Option<Vec<u8>> {
 }
 
 pub fn is_unmapped(address: usize) -> bool {
-    // SAFETY: `sysconf` has no preconditions, and an asynchronous `msync` changes nothing.
+    // SAFETY: `sysconf` has no preconditions, and an asynchronous `msync` changes nothing. The raw call is no
+    // cancellation point.
     let failed = unsafe {
         let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        libc::msync((address & !(page - 1)) as *mut c_void, 1, libc::MS_ASYNC) != 0
+        libc::syscall(libc::SYS_msync, address & !(page - 1), 1usize, libc::MS_ASYNC as usize) != 0
     };
     failed && std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM)
 }

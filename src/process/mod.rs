@@ -3,11 +3,13 @@
 mod exit;
 pub mod loaders;
 mod memory;
+mod off;
 mod recorder;
 mod stderr;
 pub mod thread;
 
 pub use exit::note_deinit;
+pub use off::{give_up, release_through};
 
 use crate::graph::{self, Graph, Op, lock};
 use crate::options::{OnError, Options};
@@ -29,17 +31,23 @@ pub struct State {
     pub recorder: &'static Recorder,
     pub error_callbacks: Mutex<FxHashMap<[usize; 2], &'static [usize; 2]>>,
     kept: [Mutex<VecDeque<Arc<dyn Send + Sync>>>; 8],
+    /// That of the process which forked this one. LeakSanitizer must find it.
+    _inherited: Option<&'static State>,
 }
 
 /// NULL while checking is off.
 static STATE: AtomicPtr<State> = AtomicPtr::new(std::ptr::null_mut());
+/// It stays when checking is off.
+static LATEST: AtomicPtr<State> = AtomicPtr::new(std::ptr::null_mut());
 /// This is a forked child that has made no OpenCL call yet.
 static FORKED: AtomicBool = AtomicBool::new(false);
+/// One of that child's threads is starting the checks.
+static STARTING: AtomicBool = AtomicBool::new(false);
 static OPTIONS: OnceLock<Options> = OnceLock::new();
 
 #[inline(always)]
 pub fn state() -> Option<&'static State> {
-    running().or_else(start_in_child)
+    running().or_else(while_off)
 }
 
 #[inline(always)]
@@ -53,10 +61,7 @@ pub fn start() -> bool {
     static START: Once = Once::new();
     START.call_once(|| {
         stderr::remember();
-        // This is our own copy of the standard library, so the host's hook is untouched.
-        panic::set_hook(Box::new(|panic| {
-            give_up(&format!("an internal error occurred ({})", panic.to_string().replace('\n', " ")))
-        }));
+        off::give_up_on_panic();
         let _ = panic::catch_unwind(|| {
             let options = OPTIONS.get_or_init(read_options);
             stack::init(stack::Settings { depth: options.stack_depth.into(), test_env: options.test_env.clone() });
@@ -88,6 +93,8 @@ extern "C" fn after_fork() {
     if !STATE.swap(std::ptr::null_mut(), AcqRel).is_null() {
         FORKED.store(true, Release);
     }
+    STARTING.store(false, Release);
+    off::forked();
     thread::forked();
     stderr::forked();
     exit::forked();
@@ -95,33 +102,24 @@ extern "C" fn after_fork() {
 }
 
 #[cold]
-fn start_in_child() -> Option<&'static State> {
-    static STARTING: AtomicBool = AtomicBool::new(false);
+fn while_off() -> Option<&'static State> {
+    start_in_child();
+    off::empty_quarantine();
+    running()
+}
+
+fn start_in_child() {
     while FORKED.load(Acquire) {
         if STARTING.swap(true, AcqRel) {
             std::thread::yield_now();
             continue;
         }
         if FORKED.load(Acquire) {
+            stderr::remember();
             let _ = panic::catch_unwind(|| OPTIONS.get().map(|options| State::install(options, true)));
             FORKED.store(false, Release);
         }
         STARTING.store(false, Release);
-    }
-    running()
-}
-
-/// Turns checking off for good, loudly. It takes no lock, as the caller may hold any.
-pub fn give_up(reason: &str) {
-    // SAFETY: it is NULL or a leaked box.
-    let state = unsafe { STATE.swap(std::ptr::null_mut(), AcqRel).as_ref() };
-    static SAID: AtomicBool = AtomicBool::new(false);
-    if !SAID.swap(true, AcqRel) {
-        stderr::say(&format!("CHECKING IS OFF from here on, and this run does not count as clean: {reason}"));
-        exit::note_given_up(OPTIONS.get());
-    }
-    if let Some(state) = state {
-        state.recorder.note_incomplete(&format!("checking was turned off: {reason}"));
     }
 }
 
@@ -145,8 +143,12 @@ impl State {
         if is_forked {
             graph.start_adopting();
         }
-        let state = State { options, graph, recorder, error_callbacks: Mutex::default(), kept: Default::default() };
-        STATE.store(Box::into_raw(Box::new(state)), Release);
+        // SAFETY: it is NULL or a leaked box.
+        let _inherited = unsafe { LATEST.load(Acquire).as_ref() };
+        let (error_callbacks, kept) = Default::default();
+        let state = Box::into_raw(Box::new(State { options, graph, recorder, error_callbacks, kept, _inherited }));
+        LATEST.store(state, Release);
+        STATE.store(state, Release);
     }
 
     /// Runs code of ours that takes locks or may panic. The panic hook has turned checking off by then.

@@ -1,10 +1,10 @@
 //! Where findings go: the process's record, stderr, or both.
 
-use super::{memory, stderr};
+use super::{exit, memory, stderr};
 use crate::graph::{Host, lock};
 use crate::options::{OnError, Options};
 use crate::record::cells::Cell;
-use crate::record::write::{Cells, RecordFile};
+use crate::record::write::{Cells, RecordFile, undisturbed};
 use crate::record::{self, Entry, Fact, Header, Tally};
 use crate::report::in_process::Printer;
 use crate::rules::{Finding, Kind, Leak, Picture, Rule, SiteId};
@@ -119,7 +119,7 @@ impl Recorder {
 
     /// Returns whether the last entry is an error.
     fn print(&self, outlet: &mut Outlet, entries: &[Entry]) -> bool {
-        stacker::grow(REPORT_STACK, || {
+        let print = || {
             let (printer, described) = outlet.printer.get_or_insert_with(|| {
                 let (mut printer, problems) = Printer::new(self.options, stderr::is_terminal());
                 problems.iter().filter(|_| self.prints()).for_each(|problem| stderr::say(problem));
@@ -134,7 +134,8 @@ impl Recorder {
                 }
                 printed.is_error
             })
-        })
+        };
+        undisturbed(|| stacker::grow(REPORT_STACK, print))
     }
 
     fn append(&self, entries: &[Entry]) {
@@ -189,12 +190,17 @@ impl Recorder {
     }
 
     pub fn incomplete(&self, reason: &str) {
+        exit::note_incomplete(Some(self.options));
         self.emit(&[Entry::Incomplete(reason.to_owned())]);
     }
 
-    /// Takes no lock, for when checking is turned off.
-    pub fn note_incomplete(&self, reason: &str) {
-        self.append(&[Entry::Incomplete(reason.to_owned())]);
+    /// Neither locks nor allocates, for when checking is turned off.
+    pub fn note_incomplete(&self, reason: std::fmt::Arguments) {
+        self.file.as_ref().inspect(|file| file.append_incomplete(reason));
+    }
+
+    pub fn is_of_this_process(&self) -> bool {
+        self.header.pid == std::process::id()
     }
 
     /// Records the tallies that have changed. Returns how many calls the thread may make before the next sample.

@@ -5,8 +5,11 @@
 
 use super::cells::{CELL_BYTES, Cell};
 use super::{EXTENSION, Entry, Fact, Header, LIVE_EXTENSION};
+use serde::Serialize;
+use std::ffi::c_int;
+use std::fmt;
 use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Cursor, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -37,7 +40,7 @@ impl RecordFile {
             }
             Err(io::ErrorKind::AlreadyExists.into())
         };
-        let path = reserve().inspect_err(|error| say(&complaint(folder, error))).ok()?;
+        let path = undisturbed(reserve).inspect_err(|error| say(&complaint(folder, error))).ok()?;
         let file =
             RecordFile { live_path: path.with_extension(LIVE_EXTENSION), path, failed: AtomicBool::new(false), say };
         file.append(&[Entry::Header(header.clone())]);
@@ -58,9 +61,30 @@ impl RecordFile {
                 serde_json::to_writer(&mut lines, entry)?;
                 lines.push(b'\n');
             }
-            without_signals(|| OpenOptions::new().append(true).open(&self.path)?.write_all(&lines))
+            self.write(&lines)
         };
         write().unwrap_or_else(|error| self.fail(&error));
+    }
+
+    /// Appends an [`Entry::Incomplete`] without allocating, as a signal may have interrupted the allocator.
+    pub fn append_incomplete(&self, reason: fmt::Arguments) {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            incomplete: fmt::Arguments<'a>,
+        }
+        let write = || {
+            let mut line = Cursor::new([0; 1024]);
+            serde_json::to_writer(&mut line, &Line { incomplete: reason })?;
+            line.write_all(b"\n")?;
+            self.write(&line.get_ref()[..line.position() as usize])
+        };
+        if !self.has_failed() && write().is_err() {
+            self.remove_live_file();
+        }
+    }
+
+    fn write(&self, lines: &[u8]) -> io::Result<()> {
+        without_signals(|| OpenOptions::new().append(true).open(&self.path)?.write_all(lines))
     }
 
     pub fn remove_live_file(&self) {
@@ -80,9 +104,10 @@ impl RecordFile {
         let (descriptor, offset) = (file.as_raw_fd(), (nth * CHUNK_BYTES) as libc::off_t);
         // With its blocks reserved, a full disk is an error here and not a SIGBUS later.
         // SAFETY: the descriptor is open.
-        match without_signals(|| unsafe { libc::posix_fallocate(descriptor, offset, CHUNK_BYTES as libc::off_t) }) {
-            0 => {}
-            error => return Err(io::Error::from_raw_os_error(error)),
+        while let error @ 1.. = unsafe { libc::posix_fallocate(descriptor, offset, CHUNK_BYTES as libc::off_t) } {
+            if error != libc::EINTR {
+                return Err(io::Error::from_raw_os_error(error));
+            }
         }
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping of a range that the file has.
@@ -115,8 +140,9 @@ impl Cells {
         self.free.pop().unwrap_or_else(|| {
             if self.used == self.chunks.len() * PER_CHUNK {
                 let usable = file.filter(|file| !file.has_failed());
-                let mapped = usable
-                    .and_then(|file| file.map_chunk(self.chunks.len()).inspect_err(|error| file.fail(error)).ok());
+                let mapped = usable.and_then(|file| {
+                    without_signals(|| file.map_chunk(self.chunks.len())).inspect_err(|error| file.fail(error)).ok()
+                });
                 self.chunks
                     .push(mapped.unwrap_or_else(|| (0..PER_CHUNK).map(|_| Cell::default()).collect::<Vec<_>>().leak()));
             }
@@ -135,22 +161,50 @@ impl Cells {
     }
 }
 
-/// Runs a write so that a closed pipe or a file size limit gives an error, and not a fatal signal.
-pub fn without_signals<T>(write: impl FnOnce() -> T) -> T {
+/// Runs system calls of ours so that they neither cancel the thread nor change its `errno`.
+pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
+    const CANCEL_DISABLE: c_int = 1;
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: c_int, before: *mut c_int) -> c_int;
+    }
+    struct Before {
+        cancel_state: c_int,
+        errno: c_int,
+    }
+    impl Drop for Before {
+        fn drop(&mut self) {
+            // SAFETY: both belong to the calling thread.
+            unsafe {
+                pthread_setcancelstate(self.cancel_state, &mut 0);
+                *libc::__errno_location() = self.errno;
+            }
+        }
+    }
+    let mut before = Before { cancel_state: 0, errno: io::Error::last_os_error().raw_os_error().unwrap_or(0) };
+    // SAFETY: the old state goes to a local.
+    unsafe { pthread_setcancelstate(CANCEL_DISABLE, &mut before.cancel_state) };
+    work()
+}
+
+/// Runs a write [`undisturbed`], and so that a closed pipe or a file size limit gives an error, not a fatal signal.
+pub fn without_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    const SIGNALS: [(c_int, c_int); 2] = [(libc::SIGPIPE, libc::EPIPE), (libc::SIGXFSZ, libc::EFBIG)];
     // SAFETY: the sets are locals that are initialised before use, and the thread's mask is restored.
-    unsafe {
-        let [mut blocked, mut before, mut ours]: [libc::sigset_t; 3] = std::mem::zeroed();
-        let signals = [libc::SIGPIPE, libc::SIGXFSZ];
-        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut blocked, signal));
+    undisturbed(|| unsafe {
+        let [mut blocked, mut before, mut pending, mut raised]: [libc::sigset_t; 4] = std::mem::zeroed();
+        SIGNALS.iter().for_each(|&(signal, _)| _ = libc::sigaddset(&mut blocked, signal));
         libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+        libc::sigpending(&mut pending);
         let result = write();
-        // One that the program had blocked itself may be pending for the program.
-        signals
-            .iter()
-            .filter(|&&signal| libc::sigismember(&before, signal) == 0)
-            .for_each(|&signal| _ = libc::sigaddset(&mut ours, signal));
-        libc::sigtimedwait(&ours, std::ptr::null_mut(), &std::mem::zeroed());
+        let error = result.as_ref().err().and_then(io::Error::raw_os_error);
+        // One that was pending already is the program's.
+        if let Some((signal, _)) = SIGNALS.into_iter().find(|&(_, cause)| error == Some(cause))
+            && libc::sigismember(&pending, signal) == 0
+        {
+            libc::sigaddset(&mut raised, signal);
+            libc::sigtimedwait(&raised, std::ptr::null_mut(), &std::mem::zeroed());
+        }
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         result
-    }
+    })
 }
