@@ -8,7 +8,7 @@
 //! It is never cut below a claimed chunk, because the chunk's owner would die of SIGBUS.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Error, ErrorKind};
+use std::io::{self, Error, ErrorKind, IoSlice, Seek, SeekFrom, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -170,10 +170,20 @@ fn filler(size: usize) -> [u8; FILLER_SIZE] {
 
 /// Writing reserves the disk space, so a full disk is an error here and no SIGBUS later. It also makes the
 /// page faults several times cheaper than `fallocate` does.
-fn write_filler(file: &File, start: u64, size: usize) -> io::Result<()> {
-    let mut bytes = vec![0; size];
-    bytes[..FILLER_SIZE].copy_from_slice(&filler(size));
-    file.write_all_at(&bytes, start)
+fn write_filler(mut file: &File, start: u64, size: usize) -> io::Result<()> {
+    static ZEROS: [u8; 8192] = [0; 8192];
+    let (head, length) = (filler(size), size - FILLER_SIZE);
+    let zeros = (0..length).step_by(ZEROS.len()).map(|done| &ZEROS[..ZEROS.len().min(length - done)]);
+    let mut pieces: Vec<_> = std::iter::once(&head[..]).chain(zeros).map(IoSlice::new).collect();
+    let mut pieces = &mut pieces[..];
+    file.seek(SeekFrom::Start(start))?;
+    while !pieces.is_empty() {
+        match file.write_vectored(pieces)? {
+            0 => return Err(ErrorKind::WriteZero.into()),
+            written => IoSlice::advance_slices(&mut pieces, written),
+        }
+    }
+    Ok(())
 }
 
 /// A mapped part of the file. From `at` to `size` it holds a filler.

@@ -1,6 +1,7 @@
 //! The Perfetto trace. Calls go to it directly and not through `tracing`, whose dispatch alone would cost
 //! as much as writing them.
 
+mod clock;
 mod file;
 mod proto;
 mod run;
@@ -28,6 +29,7 @@ pub struct Trace {
     path: PathBuf,
     limit: u64,
     program: String,
+    counter_is_reliable: bool,
     stderr: fn(&str),
     stopped: AtomicBool,
     seats: Seats,
@@ -93,6 +95,7 @@ impl Trace {
             path,
             limit: options.trace_limit.0,
             program: String::from_utf8_lossy(&command).replace('\0', " ").trim_end().to_owned(),
+            counter_is_reliable: clock::counter_is_reliable(),
             stderr,
             stopped: AtomicBool::new(false),
             seats: Seats::default(),
@@ -143,22 +146,20 @@ impl Trace {
             }
             Change::Revived { object } => {
                 if population(object).set_held(object, false) {
-                    writer.end(Track::Object(object), now());
+                    writer.end(Track::Object(object));
                 }
             }
             Change::Deleted { object, bytes } => {
                 let population = population(object);
-                if population.held_count.load(Relaxed) != 0 && population.set_held(object, false) {
-                    writer.end(Track::Object(object), now());
-                }
-                writer.deleted(object, bytes, population.add(1u64.wrapping_neg(), bytes.wrapping_neg()));
+                let was_held = population.held_count.load(Relaxed) != 0 && population.set_held(object, false);
+                writer.deleted(object, bytes, was_held, population.add(1u64.wrapping_neg(), bytes.wrapping_neg()));
             }
             Change::Enqueued { command, queue, call, kernel, after } => {
                 writer.enqueued(command, queue, call, kernel, after, self.pending_commands.0.fetch_add(1, Relaxed));
             }
             Change::Completed { command, .. } => {
                 self.pending_commands.0.fetch_sub(1, Relaxed);
-                writer.end(Track::Pending(command), now());
+                writer.end(Track::Pending(command));
             }
         });
     }

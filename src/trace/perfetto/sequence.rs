@@ -2,7 +2,7 @@
 
 use super::Trace;
 use super::file::Chunk;
-use super::proto::{Encoder, EventType, LONGEST_TEXT, Open, annotation, clock, event, interned, packet, track};
+use super::proto::{Encoder, EventType, Open, Scratch, annotation, clock, event, interned, packet, track};
 use crate::rules::Name;
 use crate::trace::names::Constant;
 use crate::trace::{Signature, Value, Vocabulary};
@@ -14,6 +14,8 @@ const LARGEST_CHUNK: usize = 256 << 10;
 /// The end of the file is kept for marks that say why the trace stops.
 const RESERVE: u64 = 512;
 const MOST_CONSTANTS: usize = 4096;
+/// `CL_SUCCESS` is the first constant that is interned.
+const SUCCESS_ID: u64 = 1;
 const LONGEST_LIST: usize = 24;
 
 macro_rules! words {
@@ -89,6 +91,7 @@ impl Sequence {
         });
         sequence.intern(interned::CATEGORIES, 1, Category::WORDS);
         sequence.intern(interned::ANNOTATION_NAMES, 1, Key::WORDS);
+        sequence.intern_constant(Vocabulary::Status, 0);
         Some(sequence)
     }
 
@@ -116,8 +119,8 @@ impl Sequence {
 
     /// Without this mark, whatever was alive at the stop would look leaked.
     fn mark_the_stop(&mut self) {
-        let mut buffer = [0; 96];
-        let out = &mut Encoder::new(&mut buffer);
+        let mut scratch = Scratch::new();
+        let out = &mut scratch.encoder();
         // Deltas in the packets that did not fit are lost, so the time must be written in full.
         self.clock = u64::MAX;
         let open = self.event(out, crate::trace::now(), EventType::Instant);
@@ -137,11 +140,11 @@ impl Sequence {
         open
     }
 
-    /// Commits a packet at once, so it precedes one that is still being written. It may hold one long text.
+    /// Commits a packet at once, so it precedes one that is still being written.
     #[cold]
     pub fn rare_packet(&mut self, fields: impl FnOnce(&mut Encoder)) {
-        let mut buffer = [0; LONGEST_TEXT + 256];
-        let out = &mut Encoder::new(&mut buffer);
+        let mut scratch = Scratch::new();
+        let out = &mut scratch.encoder();
         let open = self.packet(out);
         fields(out);
         out.close(open);
@@ -247,12 +250,13 @@ impl Sequence {
                 out.name(name);
                 out.close(text);
             }
-            Value::Objects(names) => list(out, names, |out, name: Name| out.name(name)),
-            Value::Numbers(numbers) => list(out, numbers, |out, number| out.decimal(number as u64)),
+            Value::Objects(names) => out.apart(|out| list(out, names, |out, name: Name| out.name(name))),
+            Value::Numbers(numbers) => out.apart(|out| list(out, numbers, |out, number| out.decimal(number as u64))),
             Value::Address(address) => out.number(annotation::POINTER, address as u64),
             Value::Number(number) => out.number(annotation::UNSIGNED, number),
             Value::Signed(number) => out.number(annotation::SIGNED, number as u64),
             Value::Text(text) => out.text(annotation::TEXT, text),
+            Value::Named(Vocabulary::Status, 0) => out.number(annotation::TEXT_ID, SUCCESS_ID),
             Value::Named(vocabulary, value) => match self.constants.get(&(vocabulary, value)) {
                 Some(&id) => out.number(annotation::TEXT_ID, id),
                 None if self.constants.len() < MOST_CONSTANTS => {
@@ -265,7 +269,7 @@ impl Sequence {
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 fn list<T: Copy>(out: &mut Encoder, items: &[T], write: impl Fn(&mut Encoder, T)) {
     let text = out.open(annotation::TEXT);
     out.raw(b"[");

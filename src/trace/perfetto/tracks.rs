@@ -77,7 +77,7 @@ impl Tracks {
         out: &mut Encoder,
         row: Track,
         parent: Track,
-        name: &str,
+        name: impl FnOnce(&mut Encoder),
         others: u64,
     ) {
         let packet = sequence.packet(out);
@@ -85,7 +85,7 @@ impl Tracks {
         out.number(track::UUID, self.uuid(row));
         out.number(track::PARENT, self.uuid(parent));
         let text = out.open(track::NAME);
-        out.raw(name.as_bytes());
+        name(out);
         if others >= ROWS {
             out.raw(b" ");
             out.decimal(others / ROWS + 1);

@@ -1,16 +1,16 @@
 //! How calls, objects, commands and findings look in the trace.
 
 use super::Trace;
-use super::proto::{Encoder, EventType, LONGEST_TEXT, event, track};
+use super::clock::Clock;
+use super::proto::{Encoder, EventType, Scratch, event, track};
 use super::sequence::{Category, Key, Sequence};
 use super::tracks::{ROWS, Track, Tracks};
 use crate::rules::{Kind, Name};
-use crate::trace::{DeviceTimes, Mark, Signature, Value, now};
+use crate::trace::{DeviceTimes, Mark, Signature, Value};
 
+/// These two keep a batch of packets within the capacity of a `Scratch`.
 const MOST_ARGUMENTS: usize = 20;
-/// Arrows into one command. Its wait list may be longer.
 const MOST_WAITS: usize = 256;
-const SCRATCH_SIZE: usize = (MOST_ARGUMENTS + 4) * LONGEST_TEXT;
 
 /// The live objects of a kind, after a change.
 #[derive(Clone, Copy)]
@@ -27,11 +27,14 @@ pub struct Call {
 pub struct Writer {
     sequence: Sequence,
     tracks: Tracks,
-    scratch: Box<[u8; SCRATCH_SIZE]>,
+    clock: Clock,
+    scratch: Scratch,
     /// When the innermost call began, or 0 outside calls.
     call_began: u64,
     /// A creation is the last thing that its call does, so the two share one reading of the clock.
     last_creation: Option<(Name, u64)>,
+    /// The only argument of the innermost call. If that is deleted, the call is its release, and the two share one too.
+    sole_argument: Option<Name>,
     described_kinds: u32,
     /// Serial numbers, each at its remainder.
     described_queues: [Option<u64>; 8],
@@ -50,14 +53,15 @@ impl Writer {
         for (group, name) in groups.into_iter().zip(["Findings", "Objects", "Live objects", "Queues"]) {
             tracks.describe_group(&mut sequence, group, Track::Process, name);
         }
-        let scratch = vec![0; SCRATCH_SIZE].try_into().ok()?;
         let described_queues = [None; 8];
         Some(Writer {
             sequence,
             tracks,
-            scratch,
+            clock: Clock::new(trace.counter_is_reliable),
+            scratch: Scratch::new(),
             call_began: 0,
             last_creation: None,
+            sole_argument: None,
             described_kinds: 0,
             described_queues,
         })
@@ -79,12 +83,12 @@ impl Writer {
 
     #[inline(always)]
     fn parts(&mut self) -> (&mut Sequence, Tracks, Encoder<'_>) {
-        (&mut self.sequence, self.tracks, Encoder::new(&mut *self.scratch))
+        (&mut self.sequence, self.tracks, self.scratch.encoder())
     }
 
     #[inline]
     pub fn call_begins(&mut self, signature: &Signature, arguments: &[Value]) -> Call {
-        let time = now();
+        let time = self.clock.now();
         let (sequence, _, mut out) = self.parts();
         let (name, first_parameter) = sequence.signature(signature);
         let open = sequence.event(&mut out, time, EventType::Begin);
@@ -96,6 +100,7 @@ impl Writer {
         open.close(&mut out);
         sequence.commit(out.written());
         self.last_creation = None;
+        self.sole_argument = if let [Value::Object(name)] = *arguments { Some(name) } else { None };
         Call { outer_began: std::mem::replace(&mut self.call_began, time) }
     }
 
@@ -105,9 +110,9 @@ impl Writer {
             (Some((created, time)), Some(Value::Object(result))) if created == result && result.kind != Kind::Event => {
                 time
             }
-            _ => now(),
+            _ => self.clock.now(),
         };
-        self.call_began = call.outer_began;
+        (self.call_began, self.sole_argument) = (call.outer_began, None);
         let (sequence, _, mut out) = self.parts();
         let open = sequence.event(&mut out, time, EventType::End);
         sequence.annotate(&mut out, Key::Status.id(), &status);
@@ -136,13 +141,13 @@ impl Writer {
 
     #[inline]
     pub fn created(&mut self, object: Name, parent: Option<Name>, bytes: u64, label: Option<&str>, level: Level) {
-        let time = now();
+        let time = self.clock.now();
         self.last_creation = Some((object, time));
         self.need_kind(object.kind);
         let (sequence, tracks, mut out) = self.parts();
         let others = level.count.saturating_sub(1);
         let group = if others < ROWS { Track::Objects } else { Track::MoreObjects(object.kind) };
-        tracks.describe_row(sequence, &mut out, Track::Object(object), group, object.kind.id(), others);
+        tracks.describe_row(sequence, &mut out, Track::Object(object), group, |out| out.kind(object.kind), others);
         let open = sequence.event(&mut out, time, EventType::Begin);
         out.number(event::TRACK, tracks.uuid(Track::Object(object)));
         out.number(event::CATEGORY, Category::Object.id());
@@ -164,8 +169,11 @@ impl Writer {
     }
 
     #[inline]
-    pub fn deleted(&mut self, object: Name, bytes: u64, level: Level) {
-        let time = now();
+    pub fn deleted(&mut self, object: Name, bytes: u64, was_held: bool, level: Level) {
+        if was_held {
+            self.end(Track::Object(object));
+        }
+        let time = if !was_held && self.sole_argument == Some(object) { self.call_began } else { self.clock.now() };
         self.need_kind(object.kind);
         let (sequence, tracks, mut out) = self.parts();
         let open = sequence.event(&mut out, time, EventType::End);
@@ -176,8 +184,9 @@ impl Writer {
     }
 
     pub fn held(&mut self, object: Name) {
+        let time = self.clock.now();
         let (sequence, tracks, mut out) = self.parts();
-        let open = sequence.event(&mut out, now(), EventType::Begin);
+        let open = sequence.event(&mut out, time, EventType::Begin);
         out.number(event::TRACK, tracks.uuid(Track::Object(object)));
         out.number(event::CATEGORY, Category::Held.id());
         out.text(event::NAME, "held");
@@ -186,7 +195,12 @@ impl Writer {
     }
 
     /// Ends the innermost slice of a track.
-    pub fn end(&mut self, track: Track, time: u64) {
+    pub fn end(&mut self, track: Track) {
+        let time = self.clock.now();
+        self.end_at(track, time);
+    }
+
+    fn end_at(&mut self, track: Track, time: u64) {
         let (sequence, tracks, mut out) = self.parts();
         let open = sequence.event(&mut out, time, EventType::End);
         out.number(event::TRACK, tracks.uuid(track));
@@ -195,9 +209,10 @@ impl Writer {
     }
 
     pub fn counter(&mut self, kind: Kind, counter: Track, value: u64) {
+        let time = self.clock.now();
         self.need_kind(kind);
         let (sequence, tracks, mut out) = self.parts();
-        let open = sequence.event(&mut out, now(), EventType::Counter);
+        let open = sequence.event(&mut out, time, EventType::Counter);
         out.number(event::TRACK, tracks.uuid(counter));
         out.number(event::COUNTER_VALUE, value);
         open.close(&mut out);
@@ -220,7 +235,7 @@ impl Writer {
         after: &[u64],
         others: u64,
     ) {
-        let time = if self.call_began == 0 { now() } else { self.call_began };
+        let time = if self.call_began == 0 { self.clock.now() } else { self.call_began };
         self.need_queue(queue);
         let (sequence, tracks, mut out) = self.parts();
         let after = &after[..after.len().min(MOST_WAITS)];
@@ -228,7 +243,14 @@ impl Writer {
         for &earlier in after {
             link(sequence, &mut out, time, Some(tracks.uuid(Track::Pending(earlier))), "awaited");
         }
-        tracks.describe_row(sequence, &mut out, Track::Pending(command), Track::Queue(queue), "pending", others);
+        tracks.describe_row(
+            sequence,
+            &mut out,
+            Track::Pending(command),
+            Track::Queue(queue),
+            |out| out.raw(b"pending"),
+            others,
+        );
         let open = sequence.event(&mut out, time, EventType::Begin);
         out.number(event::TRACK, tracks.uuid(Track::Pending(command)));
         out.number(event::CATEGORY, Category::Command.id());
@@ -247,7 +269,7 @@ impl Writer {
         self.need_queue(times.queue);
         let (sequence, tracks, mut out) = self.parts();
         let row = Track::OnDevice(times.command);
-        tracks.describe_row(sequence, &mut out, row, Track::Queue(times.queue), "device", 0);
+        tracks.describe_row(sequence, &mut out, row, Track::Queue(times.queue), |out| out.raw(b"device"), 0);
         let open = sequence.event(&mut out, start, EventType::Begin);
         out.number(event::TRACK, tracks.uuid(row));
         out.number(event::CATEGORY, Category::Device.id());
@@ -256,11 +278,11 @@ impl Writer {
         sequence.annotate(&mut out, Key::Command.id(), &Value::Number(times.command));
         open.close(&mut out);
         sequence.commit(out.written());
-        self.end(row, end);
+        self.end_at(row, end);
     }
 
     pub fn mark(&mut self, mark: &Mark) {
-        let (time, in_call) = (now(), self.call_began != 0);
+        let (time, in_call) = (self.clock.now(), self.call_began != 0);
         self.last_creation = None;
         let (sequence, tracks, mut out) = self.parts();
         let flow = in_call.then(|| link(sequence, &mut out, time, None, "finding"));
@@ -294,6 +316,7 @@ fn add_counters(out: &mut Encoder, tracks: Tracks, kind: Kind, changed_bytes: u6
 
 /// Starts a flow inside the open slice of `track`, or of this thread. That takes an instant, because the
 /// slice's own packet was written before the flow was known.
+#[inline(always)]
 fn link(sequence: &mut Sequence, out: &mut Encoder, time: u64, track: Option<u64>, name: &str) -> u64 {
     let flow = sequence.new_flow();
     let open = sequence.event(out, time, EventType::Instant);
