@@ -204,7 +204,7 @@ fn a_second_run_replaces_a_finished_trace_and_joins_a_running_one() {
     let mut slow = slow.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     BufReader::new(slow.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     assert!(succeed(&mut scene(["churn", "3"])).1.contains("which another run is still writing"));
-    assert!(text(&slow.wait_with_output().unwrap().stderr).contains("replacing the trace \"out.pftrace\""));
+    assert!(text(&slow.wait_with_output().unwrap().stderr).contains("out.pftrace\" of an earlier run"));
     perfetto::check(&lab.path(TRACE), &[(BUFFERS_BY_PROCESS, json!([[3], [200]]))]);
 }
 
@@ -213,8 +213,11 @@ fn other_files_are_left_alone() {
     let (lab, scenes) = lab();
     std::fs::write(lab.path("notes"), "precious").unwrap();
     for (path, why) in [("notes", "is not a trace"), ("no/folder", "No such file"), ("vendors", "Is a directory")] {
-        let (_, stderr) = succeed(lab.with_layer(&scenes, &format!("trace={path}")).arg("churn"));
-        assert!(stderr.contains(&format!("cannot write the trace \"{path}\"")) && stderr.contains(why), "{stderr}");
+        let (_, stderr) = succeed(lab.with_layer(&scenes, &format!("trace={}", lab.path(path).display())).arg("churn"));
+        assert!(
+            stderr.contains(&format!("cannot write the trace {:?}", lab.path(path))) && stderr.contains(why),
+            "{stderr}"
+        );
     }
     assert_eq!(std::fs::read(lab.path("notes")).unwrap(), b"precious");
 }

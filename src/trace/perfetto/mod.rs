@@ -25,7 +25,6 @@ use writer::Level;
 
 pub struct Trace {
     file: TraceFile,
-    /// As the user wrote it, for messages.
     path: PathBuf,
     limit: u64,
     program: String,
@@ -136,6 +135,8 @@ impl Trace {
     pub fn changed(&'static self, change: &Change) {
         let population = |object: Name| &self.kinds[object.kind as usize];
         with_writer(self, |writer| match *change {
+            // Nobody deletes these, so they would look leaked.
+            Change::Created { object: Name { kind: Kind::Platform | Kind::Device, .. }, .. } => {}
             Change::Created { object, parent, bytes, label } => {
                 writer.created(object, parent, bytes, label, population(object).add(1, bytes));
             }
