@@ -10,16 +10,18 @@ macro_rules! find {
     };
 }
 
-/// Calls `rig.clFunction(...)` or `pointer(...)`, and yields what it returns.
+/// Calls `rig.clFunction(...)`, or a pointer in a variable named as its function, and yields what it returns.
 macro_rules! raw {
     ($rig:ident.$name:ident($($argument:expr),* $(,)?)) => {{
-        let function = find!($rig.api, $name).ok_or_else(|| $crate::probes::rig::lacks(stringify!($name)))?;
-        raw!(function($($argument),*))
+        #[allow(non_snake_case)]
+        let $name = find!($rig.api, $name).ok_or_else(|| $crate::probes::rig::lacks(stringify!($name)))?;
+        raw!($name($($argument),*))
     }};
-    ($function:ident($($argument:expr),* $(,)?)) => {
+    ($function:ident($($argument:expr),* $(,)?)) => {{
+        $crate::probes::last_call::note(stringify!($function));
         // SAFETY: probes pass what the specification asks for, and their host memory is never freed early.
         unsafe { $function($($argument),*) }
-    };
+    }};
 }
 
 /// A call that must return `CL_SUCCESS`.

@@ -6,6 +6,7 @@ mod calls;
 mod baseline;
 mod checks;
 mod files;
+mod last_call;
 mod library;
 mod model;
 mod rig;
@@ -25,6 +26,9 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
+
+/// A short `--timeout` is meant for the probes, and must not keep a slow driver from being found.
+const LEAST_TIME_TO_LOAD: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -52,7 +56,7 @@ pub struct Arguments {
     /// Fail only on what did not fail in this earlier JSON report
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
-    /// The task of a child process, and the file for its messages.
+    /// The task of a child process, and the folder for its answers.
     #[arg(long, hide = true, num_args = 2)]
     worker: Vec<OsString>,
 }
@@ -68,8 +72,8 @@ fn seconds(text: &str) -> Result<Duration, String> {
 
 pub fn run(arguments: Arguments) -> ExitCode {
     let outcome = match &arguments.worker[..] {
-        [task, messages] => {
-            worker::run(&task.to_string_lossy(), Path::new(messages), arguments.library.first().map(PathBuf::as_path))
+        [task, folder] => {
+            worker::run(&task.to_string_lossy(), Path::new(folder), arguments.library.first().map(PathBuf::as_path))
         }
         _ if arguments.list => list(),
         _ => check(&arguments),
@@ -134,7 +138,7 @@ fn targets(arguments: &Arguments) -> Result<Vec<Target>, String> {
         if arguments.library.is_empty() { vec![None] } else { arguments.library.iter().map(located).collect() };
     let mut targets = Vec::new();
     for library in libraries {
-        let devices = runner::devices(library.as_deref(), arguments.timeout)?;
+        let devices = runner::devices(library.as_deref(), arguments.timeout.max(LEAST_TIME_TO_LOAD))?;
         targets.extend(devices.into_iter().map(|device| Target { library: library.clone(), device }));
     }
     Ok(targets)

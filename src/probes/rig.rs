@@ -33,11 +33,30 @@ pub fn succeeded(call: &str, status: cl_int) -> Outcome {
     Ok(())
 }
 
-fn preparing<T>(step: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
-    step().map_err(|stop| match stop {
+fn preparing<T>(channel: &Channel, step: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    channel.send(&Message::Preparing(true));
+    let outcome = step();
+    channel.send(&Message::Preparing(false));
+    outcome.map_err(|stop| match stop {
         Stop::Fail(why) => Stop::Unusable(why),
         other => other,
     })
+}
+
+/// Overwrites large blocks that the driver frees during `step`, so that using one later goes wrong the same way on
+/// every run.
+pub fn poisoning(step: impl FnOnce() -> Outcome) -> Outcome {
+    let perturb = |_byte| {
+        #[cfg(target_env = "gnu")]
+        // SAFETY: `mallopt` has no preconditions.
+        unsafe {
+            libc::mallopt(libc::M_PERTURB, _byte)
+        };
+    };
+    perturb(0xA5);
+    let outcome = step();
+    perturb(0);
+    outcome
 }
 
 /// Host memory that outlives every command, whatever the driver does.
@@ -75,7 +94,7 @@ fn version_in(text: &str) -> (u32, u32) {
 
 impl Rig<'_> {
     pub fn new(api: Api, device: Handle, channel: &Channel) -> Outcome<Rig<'_>> {
-        preparing(|| {
+        preparing(channel, || {
             let mut rig = Rig { api, device, context: null_mut(), queue: null_mut(), version: (1, 0), channel };
             let of_platform = version_in(&query_text!(rig.clGetPlatformInfo(api.platform, CL_PLATFORM_VERSION)));
             rig.version = of_platform.min(version_in(&query_text!(rig.clGetDeviceInfo(device, CL_DEVICE_VERSION))));
@@ -89,6 +108,11 @@ impl Rig<'_> {
     /// Another context and queue.
     pub fn on(&self, device: Handle) -> Outcome<Rig<'_>> {
         Rig::new(self.api, device, self.channel)
+    }
+
+    /// Runs a step that must work before the probe can say anything about lifetimes.
+    pub fn preparing<T>(&self, step: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+        preparing(self.channel, step)
     }
 
     pub fn has_version(&self, major: u32, minor: u32) -> bool {
@@ -168,7 +192,7 @@ impl Rig<'_> {
         self.need(self.offers(CL_DEVICE_IMAGE_SUPPORT)?, "images")?;
         let format = cl_image_format { image_channel_order: CL_RGBA, image_channel_data_type: CL_UNSIGNED_INT8 };
         let flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
-        preparing(|| {
+        self.preparing(|| {
             Ok(new!(self.clCreateImage2D(
                 self.context,
                 flags,
@@ -200,7 +224,7 @@ impl Rig<'_> {
     /// A program and its kernel.
     pub fn build(&self, source: &CStr, name: &CStr) -> Outcome<(Handle, Handle)> {
         self.need_compiler()?;
-        preparing(|| {
+        self.preparing(|| {
             let program = self.unbuilt(source)?;
             let status = raw!(self.clBuildProgram(program, 1, &self.device, c"".as_ptr(), None, null_mut()));
             ensure!(

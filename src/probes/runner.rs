@@ -2,7 +2,7 @@
 
 use super::checks::Probe;
 use super::model::{Device, Target, Trial, Verdict};
-use super::worker::{Message, Task};
+use super::worker::{MESSAGES, Message, Task};
 use crate::cli::terminal::{cannot, shown};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -22,15 +22,22 @@ struct Ending {
     /// `None` if the time ran out.
     status: Option<ExitStatus>,
     output: Vec<String>,
+    last_call: Option<String>,
 }
 
 impl Ending {
     fn without_answer(&self, limit: Duration) -> (Verdict, String) {
-        let Some(status) = self.status else {
-            return (Verdict::Hang, format!("the process was still running after {} s", limit.as_secs_f64()));
+        let (verdict, how) = match self.status {
+            None => (Verdict::Hang, format!("was still running after {} s", limit.as_secs_f64())),
+            Some(status) if status.signal().is_some() => {
+                (Verdict::Crash, format!("died of {}", status.to_string().replace(':', "")))
+            }
+            Some(status) => (Verdict::Crash, format!("ended early ({status})")),
         };
-        let how = if status.signal().is_some() { "was killed" } else { "ended early" };
-        (Verdict::Crash, format!("the process {how} ({status})"))
+        let call = self.last_call.as_ref().map(|call| format!("; its last call was {call}")).unwrap_or_default();
+        let preparing = matches!(self.messages.last(), Some(Message::Preparing(true)));
+        let stage = if preparing { ", in a preparation that does not test lifetimes" } else { "" };
+        (verdict, format!("the process {how}{call}{stage}"))
     }
 }
 
@@ -62,9 +69,9 @@ fn last_lines(mut file: File) -> io::Result<Vec<String>> {
 fn perform(task: &Task, library: Option<&Path>, limit: Duration) -> Result<Ending, String> {
     let folder = tempfile::tempdir().map_err(cannot("create a folder in", std::env::temp_dir()))?;
     let run = || {
-        let (messages, output) = (folder.path().join("messages"), tempfile::tempfile_in(folder.path())?);
+        let (messages, output) = (folder.path().join(MESSAGES), tempfile::tempfile_in(folder.path())?);
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["driver-check", "--worker", &serde_json::to_string(task)?]).arg(&messages);
+        command.args(["driver-check", "--worker", &serde_json::to_string(task)?]).arg(folder.path());
         command.args(library.into_iter().flat_map(|path| [Path::new("--library"), path]));
         // A layer, clsan's own included, would answer in the driver's place. The folder has no .lay file.
         command.env_remove("OPENCL_LAYERS").env("OPENCL_LAYER_PATH", folder.path());
@@ -79,7 +86,7 @@ fn perform(task: &Task, library: Option<&Path>, limit: Duration) -> Result<Endin
         let status = wait(&mut command.spawn()?, limit)?;
         let messages = std::fs::read_to_string(messages).unwrap_or_default();
         let messages = messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        Ok(Ending { messages, status, output: last_lines(output)? })
+        Ok(Ending { messages, status, output: last_lines(output)?, last_call: super::last_call::read(folder.path()) })
     };
     run().map_err(|error: io::Error| format!("cannot run a probe: {error}"))
 }
@@ -90,7 +97,7 @@ pub fn devices(library: Option<&Path>, limit: Duration) -> Result<Vec<Device>, S
         Some(Message::Devices(devices)) if !devices.is_empty() => return Ok(devices),
         Some(Message::Devices(_)) => "it offers no OpenCL device".into(),
         Some(Message::Unusable(why) | Message::Judged(_, Some(why))) => why,
-        _ => ending.without_answer(limit).1 + " while listing the devices",
+        _ => format!("while listing the devices, {}", ending.without_answer(limit).1),
     };
     let output: String = ending.output.iter().map(|line| format!("\n  {}", shown(line))).collect();
     Err(format!("cannot check {}: {}{output}", library.map_or("the system's OpenCL loader".into(), shown), shown(why)))
@@ -98,11 +105,11 @@ pub fn devices(library: Option<&Path>, limit: Duration) -> Result<Vec<Device>, S
 
 fn try_probe(target: &Target, probe: &'static Probe, limit: Duration) -> Result<Trial, String> {
     let ([platform, device], start) = (target.device.index, Instant::now());
-    let mut ending = perform(&Task::Probe { id: probe.id.into(), platform, device }, target.library.as_deref(), limit)?;
+    let ending = perform(&Task::Probe { id: probe.id.into(), platform, device }, target.library.as_deref(), limit)?;
     let left_specification = ending.messages.iter().any(|message| matches!(message, Message::LeftSpecification));
-    let (verdict, seen, unusable) = match ending.messages.pop() {
-        Some(Message::Judged(verdict, seen)) => (verdict, seen, false),
-        Some(Message::Unusable(why)) => (Verdict::Skip, Some(why), true),
+    let (verdict, seen, unusable) = match ending.messages.last() {
+        Some(Message::Judged(verdict, seen)) => (*verdict, seen.clone(), false),
+        Some(Message::Unusable(why)) => (Verdict::Skip, Some(why.clone()), true),
         _ => {
             let (verdict, seen) = ending.without_answer(limit);
             (verdict, Some(seen), false)

@@ -11,6 +11,8 @@ use std::io::Write;
 use std::path::Path;
 use std::ptr::null_mut;
 
+pub const MESSAGES: &str = "messages";
+
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     List,
@@ -20,6 +22,8 @@ pub enum Task {
 #[derive(Serialize, Deserialize)]
 pub enum Message {
     Devices(Vec<Device>),
+    /// Whether a preparation is under way.
+    Preparing(bool),
     LeftSpecification,
     Judged(Verdict, Option<String>),
     Unusable(String),
@@ -37,9 +41,10 @@ impl Channel {
     }
 }
 
-pub fn run(task: &str, messages: &Path, library: Option<&Path>) -> Result<u8, String> {
+pub fn run(task: &str, folder: &Path, library: Option<&Path>) -> Result<u8, String> {
     let task: Task = serde_json::from_str(task).map_err(|error| format!("bad task: {error}"))?;
-    let channel = Channel(File::create(messages).map_err(crate::cli::terminal::cannot("write", messages))?);
+    let messages = super::last_call::keep_in(folder).and_then(|()| File::create(folder.join(MESSAGES)));
+    let channel = Channel(messages.map_err(crate::cli::terminal::cannot("write in", folder))?);
     let outcome = Library::open(library).map_err(Stop::Unusable).and_then(|library| match task {
         Task::List => list(library).map(Message::Devices),
         Task::Probe { id, platform, device } => probe(library, &id, platform, device, &channel),

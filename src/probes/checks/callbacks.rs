@@ -51,7 +51,9 @@ fn once_each(rig: &Rig) -> Outcome {
     for (name, status, watch) in watches {
         let calls = watch.outcome(1);
         ensure!(!calls.is_empty(), "the callback for {name} did not run");
-        ensure!(calls == [status], "the callback for {name} ({status}) ran with {calls:?}");
+        // Before OpenCL 2.0 a callback may be given a later status.
+        let later = !rig.has_version(2, 0) && matches!(calls[..], [given] if (CL_COMPLETE..status).contains(&given));
+        ensure!(calls == [status] || later, "the callback for {name} ({status}) ran with {calls:?}");
     }
     Ok(())
 }
@@ -63,8 +65,8 @@ fn on_error(rig: &Rig) -> Outcome {
         ("user event", rig.watch_event(gate, CL_COMPLETE)?),
         ("command that waited for it", rig.watch_event(command, CL_COMPLETE)?),
     ];
-    ok!(rig.clSetUserEventStatus(gate, -1));
-    // These may fail, as the command did. They leave the driver no reason to put the callbacks off.
+    // These may fail, as the command does. They leave the driver no reason to put the callbacks off.
+    raw!(rig.clSetUserEventStatus(gate, -1));
     raw!(rig.clWaitForEvents(1, &command));
     raw!(rig.clReleaseEvent(command));
     raw!(rig.clReleaseEvent(gate));
@@ -107,8 +109,10 @@ struct Releaser {
 
 unsafe extern "C" fn release_own(event: Handle, _status: cl_int, data: *mut std::ffi::c_void) {
     // SAFETY: the data is a leaked `Releaser`.
-    let Releaser { release, results } = unsafe { &*data.cast() };
-    results.note(raw!(release(event)));
+    let releaser: &Releaser = unsafe { &*data.cast() };
+    #[allow(non_snake_case)]
+    let clReleaseEvent = releaser.release;
+    releaser.results.note(raw!(clReleaseEvent(event)));
 }
 
 fn releasing_own_event(rig: &Rig) -> Outcome {
@@ -117,13 +121,13 @@ fn releasing_own_event(rig: &Rig) -> Outcome {
     let releaser: &Releaser = Box::leak(Box::new(Releaser { release, results: Watch::default() }));
     let (data, buffer) = (std::ptr::from_ref(releaser).cast_mut().cast(), rig.blank_buffer()?);
     for round in 1..=ROUNDS {
-        let gate = rig.gate()?;
-        for event in [rig.write(buffer, 1, &[gate])?, gate] {
+        let (gate, lone) = (rig.gate()?, rig.gate()?);
+        for event in [rig.write(buffer, 1, &[gate])?, gate, lone] {
             ok!(rig.clSetEventCallback(event, CL_COMPLETE, Some(release_own), data));
         }
-        rig.open(&[gate])?;
+        rig.open(&[gate, lone])?;
         rig.finish()?;
-        ensure!(releaser.results.reaches(2 * round), "a callback did not run, or its release did not return");
+        ensure!(releaser.results.reaches(3 * round), "a callback did not run, or its release did not return");
     }
     let error = releaser.results.values().into_iter().find(|&status| status != CL_SUCCESS);
     ensure!(error.is_none(), "clReleaseEvent returned {} inside the callback", error.unwrap_or_default());

@@ -70,10 +70,14 @@ fn released_sampler(rig: &Rig) -> Outcome {
     const PIXEL: cl_int = 0x0707_0707;
     rig.need(rig.offers(CL_DEVICE_IMAGE_SUPPORT)?, "images")?;
     let (_, kernel) = rig.build(PIXEL_SOURCE, c"first_pixel")?;
+    let launch = |gate: &[Handle]| {
+        let objects = [rig.buffer(0)?, rig.image(PIXEL)?, rig.sampler()?];
+        (0..).zip(objects).try_for_each(|(index, object)| rig.bind(kernel, index, object))?;
+        rig.launch(kernel, gate).map(|_| objects)
+    };
+    rig.preparing(|| rig.verify(launch(&[])?[0], PIXEL, "a kernel does not read images right"))?;
     rig.freely_then_gated(|gate| {
-        let (buffer, image, sampler) = (rig.buffer(0)?, rig.image(PIXEL)?, rig.sampler()?);
-        (0..).zip([buffer, image, sampler]).try_for_each(|(index, object)| rig.bind(kernel, index, object))?;
-        rig.launch(kernel, gate)?;
+        let [buffer, image, sampler] = launch(gate)?;
         ok!(rig.clReleaseSampler(sampler));
         rig.release_memory(image)?;
         rig.open(gate)?;

@@ -1,7 +1,7 @@
 //! When objects are deleted, as their destructor callbacks and their children tell.
 
 use super::prelude::*;
-use crate::probes::rig::Stop;
+use crate::probes::rig::{Stop, poisoning};
 
 pub const PROBES: &[Probe] = &[
     obligation(
@@ -225,16 +225,20 @@ fn children_without_context(rig: &Rig) -> Outcome {
 }
 
 fn queue_without_device(rig: &Rig) -> Outcome {
-    rig.need_version(1, 2)?;
+    rig.need(rig.has_version(1, 2) && rig.offers(CL_DEVICE_PARTITION_MAX_SUB_DEVICES)?, "sub-devices")?;
     let (scheme, mut count) = ([CL_DEVICE_PARTITION_EQUALLY, 1, 0], 0);
     let status = raw!(rig.clCreateSubDevices(rig.device, scheme.as_ptr(), 0, null_mut(), &mut count));
     rig.need(status == CL_SUCCESS && count > 0, "sub-devices")?;
     let mut parts = vec![null_mut(); count as usize];
     ok!(rig.clCreateSubDevices(rig.device, scheme.as_ptr(), count, parts.as_mut_ptr(), null_mut()));
     let rig = rig.on(parts[0])?;
+    rig.preparing(|| round_trip(&rig, rig.buffer(0)?))?;
     let buffer = rig.buffer(0)?;
-    for part in parts {
-        ok!(rig.clReleaseDevice(part));
-    }
+    poisoning(|| {
+        for part in parts {
+            ok!(rig.clReleaseDevice(part));
+        }
+        Ok(())
+    })?;
     round_trip(&rig, buffer)
 }

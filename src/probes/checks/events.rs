@@ -43,6 +43,8 @@ pub const PROBES: &[Probe] = &[
 
 /// Enough for a race to show on every run.
 const ROUNDS: usize = 1000;
+/// Drivers take short cuts for small transfers.
+const SMALL: usize = 4;
 
 fn always_complete(rig: &Rig, call: &str, round: impl Fn() -> Outcome<Handle>) -> Outcome {
     for _ in 0..ROUNDS {
@@ -70,7 +72,7 @@ fn after_waits(rig: &Rig) -> Outcome {
 fn after_reads(rig: &Rig) -> Outcome {
     let (buffer, host) = (rig.buffer(0)?, host_ints(0));
     always_complete(rig, "a blocking read", || {
-        Ok(enqueue!(rig.clEnqueueReadBuffer(rig.queue, buffer, CL_TRUE, 0, BYTES, host; &[])))
+        Ok(enqueue!(rig.clEnqueueReadBuffer(rig.queue, buffer, CL_TRUE, 0, SMALL, host; &[])))
     })?;
     always_complete(rig, "a blocking map", || {
         let mut event = null_mut();
@@ -86,7 +88,7 @@ fn after_writes(rig: &Rig) -> Outcome {
     rig.need_version(3, 0)?;
     let (buffer, host) = (rig.blank_buffer()?, host_ints(0));
     always_complete(rig, "a blocking write", || {
-        Ok(enqueue!(rig.clEnqueueWriteBuffer(rig.queue, buffer, CL_TRUE, 0, BYTES, host; &[])))
+        Ok(enqueue!(rig.clEnqueueWriteBuffer(rig.queue, buffer, CL_TRUE, 0, SMALL, host; &[])))
     })
 }
 

@@ -1,4 +1,5 @@
 //! SVM, Intel's USM, command buffers and semaphores, where a device offers them.
+#![allow(non_snake_case, reason = "messages name a function after the variable that holds it")]
 
 use super::prelude::*;
 use crate::probes::watch::settle;
@@ -70,18 +71,18 @@ impl Rig<'_> {
 
     pub(super) fn usm(&self) -> Outcome<*mut c_void> {
         self.need_extension("cl_intel_unified_shared_memory")?;
-        let allocate_usm: UsmAlloc = self.extension("clDeviceMemAllocINTEL")?;
-        Ok(new!(allocate_usm(self.context, self.device, null(), BYTES, 0)))
+        let clDeviceMemAllocINTEL: UsmAlloc = self.extension("clDeviceMemAllocINTEL")?;
+        Ok(new!(clDeviceMemAllocINTEL(self.context, self.device, null(), BYTES, 0)))
     }
 
     pub(super) fn usm_copy(&self, to: *mut c_void, from: *const c_void, waits: &[Handle]) -> Outcome<Handle> {
-        let copy_usm: UsmCopy = self.extension("clEnqueueMemcpyINTEL")?;
-        Ok(enqueue!(copy_usm(self.queue, CL_FALSE, to, from, BYTES; waits)))
+        let clEnqueueMemcpyINTEL: UsmCopy = self.extension("clEnqueueMemcpyINTEL")?;
+        Ok(enqueue!(clEnqueueMemcpyINTEL(self.queue, CL_FALSE, to, from, BYTES; waits)))
     }
 
     pub(super) fn usm_blocking_free(&self, memory: *mut c_void) -> Outcome {
-        let free_usm: UsmFree = self.extension("clMemBlockingFreeINTEL")?;
-        ok!(free_usm(self.context, memory));
+        let clMemBlockingFreeINTEL: UsmFree = self.extension("clMemBlockingFreeINTEL")?;
+        ok!(clMemBlockingFreeINTEL(self.context, memory));
         Ok(())
     }
 
@@ -95,12 +96,12 @@ impl Rig<'_> {
 
     /// Records a launch and enqueues it. Returns the command buffer and the event.
     pub(super) fn replay(&self, kernel: Handle, waits: &[Handle]) -> Outcome<(Handle, Handle)> {
-        let create_command_buffer: CreateRecording = self.extension("clCreateCommandBufferKHR")?;
-        let record_launch: RecordLaunch = self.extension("clCommandNDRangeKernelKHR")?;
-        let finalize_command_buffer: Release = self.extension("clFinalizeCommandBufferKHR")?;
-        let enqueue_command_buffer: Replay = self.extension("clEnqueueCommandBufferKHR")?;
-        let recording = new!(create_command_buffer(1, &self.queue, null()));
-        ok!(record_launch(
+        let clCreateCommandBufferKHR: CreateRecording = self.extension("clCreateCommandBufferKHR")?;
+        let clCommandNDRangeKernelKHR: RecordLaunch = self.extension("clCommandNDRangeKernelKHR")?;
+        let clFinalizeCommandBufferKHR: Release = self.extension("clFinalizeCommandBufferKHR")?;
+        let clEnqueueCommandBufferKHR: Replay = self.extension("clEnqueueCommandBufferKHR")?;
+        let recording = new!(clCreateCommandBufferKHR(1, &self.queue, null()));
+        ok!(clCommandNDRangeKernelKHR(
             recording,
             null_mut(),
             null(),
@@ -114,13 +115,13 @@ impl Rig<'_> {
             null_mut(),
             null_mut()
         ));
-        ok!(finalize_command_buffer(recording));
-        Ok((recording, enqueue!(enqueue_command_buffer(0, null_mut(), recording; waits))))
+        ok!(clFinalizeCommandBufferKHR(recording));
+        Ok((recording, enqueue!(clEnqueueCommandBufferKHR(0, null_mut(), recording; waits))))
     }
 
     pub(super) fn release_command_buffer(&self, recording: Handle) -> Outcome {
-        let release_command_buffer: Release = self.extension("clReleaseCommandBufferKHR")?;
-        ok!(release_command_buffer(recording));
+        let clReleaseCommandBufferKHR: Release = self.extension("clReleaseCommandBufferKHR")?;
+        ok!(clReleaseCommandBufferKHR(recording));
         Ok(())
     }
 }
@@ -179,16 +180,16 @@ fn released_command_buffer(rig: &Rig) -> Outcome {
 
 fn released_semaphore(rig: &Rig) -> Outcome {
     rig.need_extension("cl_khr_semaphore")?;
-    let create_semaphore: CreateSemaphore = rig.extension("clCreateSemaphoreWithPropertiesKHR")?;
-    let signal_semaphore: UseSemaphores = rig.extension("clEnqueueSignalSemaphoresKHR")?;
-    let wait_for_semaphore: UseSemaphores = rig.extension("clEnqueueWaitSemaphoresKHR")?;
-    let release_semaphore: Release = rig.extension("clReleaseSemaphoreKHR")?;
+    let clCreateSemaphoreWithPropertiesKHR: CreateSemaphore = rig.extension("clCreateSemaphoreWithPropertiesKHR")?;
+    let clEnqueueSignalSemaphoresKHR: UseSemaphores = rig.extension("clEnqueueSignalSemaphoresKHR")?;
+    let clEnqueueWaitSemaphoresKHR: UseSemaphores = rig.extension("clEnqueueWaitSemaphoresKHR")?;
+    let clReleaseSemaphoreKHR: Release = rig.extension("clReleaseSemaphoreKHR")?;
     let properties = [CL_SEMAPHORE_TYPE_KHR.into(), CL_SEMAPHORE_TYPE_BINARY_KHR.into(), 0u64];
     rig.freely_then_gated(|gate| {
-        let semaphore = new!(create_semaphore(rig.context, properties.as_ptr()));
-        enqueue!(signal_semaphore(rig.queue, 1, &semaphore, null(); gate));
-        let wait = enqueue!(wait_for_semaphore(rig.queue, 1, &semaphore, null(); &[]));
-        ok!(release_semaphore(semaphore));
+        let semaphore = new!(clCreateSemaphoreWithPropertiesKHR(rig.context, properties.as_ptr()));
+        enqueue!(clEnqueueSignalSemaphoresKHR(rig.queue, 1, &semaphore, null(); gate));
+        let wait = enqueue!(clEnqueueWaitSemaphoresKHR(rig.queue, 1, &semaphore, null(); &[]));
+        ok!(clReleaseSemaphoreKHR(semaphore));
         rig.open(gate)?;
         ok!(rig.clFlush(rig.queue));
         ensure!(eventually(|| Ok(rig.status(wait)? == CL_COMPLETE))?, "the wait kept the status {}", rig.status(wait)?);

@@ -1,9 +1,13 @@
 //! Creation, reference counts and parent queries.
 
 use super::prelude::*;
-use crate::probes::rig::{Stop, lacks, succeeded};
+use crate::probes::last_call;
+use crate::probes::rig::{lacks, succeeded};
 use std::collections::HashSet;
 use std::sync::Barrier;
+use std::time::{Duration, Instant};
+
+const THREADS: u32 = 4;
 
 pub const PROBES: &[Probe] = &[
     obligation(
@@ -213,15 +217,17 @@ impl Counted {
     fn change(&self, retains: u32, releases: u32) -> Outcome {
         for (change, times, verb) in [(self.changes[0], retains, "a retain"), (self.changes[1], releases, "a release")]
         {
-            (0..times).try_for_each(|_| succeeded(verb, raw!(change(self.handle as Handle))))?;
+            // SAFETY: the probe owns the object. `raw!` would make the threads take turns.
+            (0..times).try_for_each(|_| succeeded(verb, unsafe { change(self.handle as Handle) }))?;
         }
         Ok(())
     }
 
     fn has_at_least(&self, owned: cl_uint) -> Outcome {
-        let (query, mut count) = (self.query, 0 as cl_uint);
-        ok!(query(self.handle as Handle, self.name, size_of::<cl_uint>(), (&raw mut count).cast(), null_mut()));
-        ensure!(count >= owned, "a {} with {owned} references reports {count}", self.kind);
+        #[allow(non_snake_case)]
+        let (clGetInfo, mut count) = (self.query, 0 as cl_uint);
+        ok!(clGetInfo(self.handle as Handle, self.name, size_of::<cl_uint>(), (&raw mut count).cast(), null_mut()));
+        ensure!(count >= owned, "the {} has {owned} references and reports {count}", self.kind);
         Ok(())
     }
 }
@@ -236,34 +242,44 @@ fn counts(rig: &Rig) -> Outcome {
     Ok(())
 }
 
+/// Runs `work` on several threads that start together, and adds up what they return.
+fn together(work: impl Fn() -> Outcome<u32> + Sync) -> Outcome<u32> {
+    let start = Barrier::new(THREADS as usize);
+    let work = || {
+        start.wait();
+        work()
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..THREADS).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).sum()
+    })
+}
+
+/// Retains come first and alone, so that a race shows as a wrong count before it can show as a crash.
 fn concurrent_counts(rig: &Rig) -> Outcome {
-    const THREADS: u32 = 4;
-    const ROUNDS: u32 = 20_000;
+    const BATCH: u32 = 1000;
+    /// Long enough for two threads to meet on a busy machine.
+    const SPELL: Duration = Duration::from_millis(150);
     let buffer = rig.blank_buffer()?;
     let destruction = rig.watch_memory(buffer)?;
-    for object in Counted::one_of_each(rig, buffer)? {
-        let together = |retains, releases| {
-            let start = Barrier::new(THREADS as usize);
-            let work = || {
-                start.wait();
-                (0..ROUNDS).try_for_each(|_| object.change(retains, releases))
-            };
-            std::thread::scope(|scope| {
-                let threads: Vec<_> = (0..THREADS).map(|_| scope.spawn(work)).collect();
-                threads.into_iter().try_for_each(|thread| {
-                    thread.join().unwrap_or_else(|_| Err(Stop::Unusable("a thread panicked".into())))
-                })
-            })
-        };
-        together(1, 0)?;
-        object.has_at_least(1 + THREADS * ROUNDS)?;
-        // Some drivers flush a queue at each release, which is not the contention that is wanted here.
-        if object.kind != "queue" {
-            together(1, 1)?;
-            object.has_at_least(1 + THREADS * ROUNDS)?;
-            together(0, 1)?;
-            object.has_at_least(1)?;
-        }
+    let objects = Counted::one_of_each(rig, buffer)?;
+    let mut retained = Vec::new();
+    for object in &objects {
+        last_call::note(&format!("one of many retains of the {}", object.kind));
+        let retains = together(|| {
+            let start = Instant::now();
+            let batches = (0u32..).take_while(|&done| done == 0 || start.elapsed() < SPELL);
+            batches.map(|_| object.change(BATCH, 0).map(|()| BATCH)).sum()
+        })?;
+        object.has_at_least(1 + retains)?;
+        retained.push(retains);
+    }
+    // A queue's release is a flush, which takes too long for so many.
+    for (object, retains) in objects.iter().zip(retained).filter(|(object, _)| object.kind != "queue") {
+        last_call::note(&format!("one of many retains and releases of the {}", object.kind));
+        together(|| (0..10 * BATCH).try_for_each(|_| object.change(1, 1)).map(|()| 0))?;
+        together(|| object.change(0, retains / THREADS).map(|()| 0))?;
+        object.has_at_least(1)?;
     }
     ensure!(destruction.stays_silent(), "the buffer was destroyed with one reference left");
     rig.release_memory(buffer)?;
