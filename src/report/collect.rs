@@ -141,7 +141,7 @@ impl Collector {
         slot.leak.add(leak, process, &mut self.resolver);
         if let Some(item) = &mut slot.item {
             item.severity = severity;
-            item.graph.add(&leak.surroundings, process, &mut self.resolver);
+            item.graph.add_living(&leak.surroundings, process, &mut self.resolver);
         }
     }
 

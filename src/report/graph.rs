@@ -4,7 +4,7 @@ use super::model::Alive;
 use super::process::Process;
 use super::stacks::{Resolver, Stack};
 use super::words::shortened;
-use crate::rules::{Bytes, Edge, Kind, Name, Picture, State};
+use crate::rules::{Bytes, Edge, Kind, Name, Picture, Relation, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -30,6 +30,27 @@ pub struct Group {
     pub stack: Arc<Stack>,
 }
 
+/// How an edge is drawn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Link {
+    Child,
+    FormerChild,
+    Argument,
+    Command,
+}
+
+impl Link {
+    /// The words between the edge's `from` and its `to`.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Link::Child => "is kept alive by",
+            Link::FormerChild => "was the parent of",
+            Link::Argument => "has the argument",
+            Link::Command => "is used by the command of",
+        }
+    }
+}
+
 impl Graph {
     pub fn add(&mut self, picture: &Picture, process: &mut Process, resolver: &mut Resolver) {
         let mut places = Vec::new();
@@ -53,6 +74,28 @@ impl Graph {
             {
                 self.edges.insert(Edge { from, to, relation: edge.relation });
             }
+        }
+    }
+
+    /// Without the objects that are gone, which play no part in a leak.
+    pub fn add_living(&mut self, picture: &Picture, process: &mut Process, resolver: &mut Resolver) {
+        let (mut living, mut places) = (Picture::default(), Vec::new());
+        for node in &picture.nodes {
+            places.push((node.state != State::Deleted).then_some(living.nodes.len()));
+            living.nodes.extend((node.state != State::Deleted).then(|| node.clone()));
+        }
+        let moved =
+            |edge: &Edge| Some(Edge { from: (*places.get(edge.from)?)?, to: (*places.get(edge.to)?)?, ..*edge });
+        living.edges = picture.edges.iter().filter_map(moved).collect();
+        self.add(&living, process, resolver);
+    }
+
+    pub fn link(&self, edge: &Edge) -> Link {
+        match edge.relation {
+            Relation::Child if self.nodes[edge.to].state == State::Deleted => Link::FormerChild,
+            Relation::Child => Link::Child,
+            Relation::Argument => Link::Argument,
+            Relation::Command => Link::Command,
         }
     }
 

@@ -28,6 +28,13 @@ impl Report {
     pub fn count(&self, severity: Severity) -> u64 {
         self.items.iter().filter(|item| item.severity == severity && !item.in_baseline).count() as u64
     }
+
+    /// The rows of the summary table, each with its index in `items`.
+    pub fn by_test(&self) -> Vec<(usize, &Item)> {
+        let mut items: Vec<_> = self.items.iter().enumerate().filter(|(_, item)| item.is_serious()).collect();
+        items.sort_by_key(|(_, item)| (item.test.is_none(), item.test.as_deref()));
+        items
+    }
 }
 
 /// Equal findings, from any number of processes.
@@ -61,6 +68,15 @@ impl Item {
 
     pub fn place(&self) -> String {
         self.location().map_or_else(|| self.blamed.stack.place(), place)
+    }
+
+    /// The place, and where it was reached from if it lies in a helper of another file and no test tells.
+    pub fn route(&self) -> String {
+        if self.test.is_none() && self.blamed.stack.user_frame().is_some() {
+            self.blamed.stack.route()
+        } else {
+            self.place()
+        }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Told> {

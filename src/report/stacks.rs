@@ -45,6 +45,15 @@ impl Stack {
         self.inside_test < self.frames.len()
     }
 
+    /// "pool.h:12, from app.c:40": the first caller in another file tells apart the users of one helper.
+    pub fn route(&self) -> String {
+        let caller = self.user_frame.and_then(|user| {
+            let mut callers = (user..self.inside_test).filter(|&at| !self.is_wrapper[at]).map(|at| &self.frames[at]);
+            callers.find(|caller| caller.file.is_some() && caller.file != self.frames[user].file)
+        });
+        caller.map_or_else(|| self.place(), |caller| format!("{}, from {}", self.place(), place(caller)))
+    }
+
     pub fn place(&self) -> String {
         self.location().map_or_else(|| "an unknown place".to_owned(), place)
     }

@@ -57,8 +57,7 @@ impl Console {
     }
 
     pub fn summary(&self, report: &Report) -> String {
-        let mut items: Vec<_> = report.items.iter().filter(|item| item.is_serious()).collect();
-        items.sort_by_key(|item| (item.test.is_none(), item.test.as_deref()));
+        let items: Vec<_> = report.by_test().into_iter().map(|(_, item)| item).collect();
         let by_test = items.iter().any(|item| item.test.is_some());
         let mut rows = Vec::new();
         if by_test {
@@ -67,7 +66,7 @@ impl Console {
         for item in &items {
             let test = by_test.then(|| (BOLD, item.test.as_deref().unwrap_or("(no test)").to_owned()));
             let severity = (tint(item.severity), item.severity.id().to_owned());
-            let cells = [severity, ("", item.rule.id().to_owned()), ("", item.extent()), ("", item.place())];
+            let cells = [severity, ("", item.rule.id().to_owned()), ("", item.extent()), ("", item.route())];
             rows.push(test.into_iter().chain(cells).collect());
         }
         let mut text = format!("clsan: summary: {}\n", self.style.paint(BOLD, &totals(report)));

@@ -117,14 +117,17 @@ fn exact_place(frame: &Frame) -> String {
 pub fn generate(report: &Report) -> String {
     let mut lines = BTreeMap::new();
     for item in report.items.iter().filter(|item| item.severity >= Severity::Warning) {
-        let comment = visible(&format!("{} at {}", item.message, item.place()));
+        let comment = visible(&format!("{}: {}", item.place(), item.message));
         lines.entry(format!("{}:{}", item.rule.id(), pattern_for(item))).or_insert(comment);
     }
     lines.iter().map(|(line, comment)| format!("# {comment}\n{line}\n")).collect::<Vec<_>>().join("\n")
 }
 
-/// The function outlasts edits, but an entry point is in every stack and would silence the whole rule.
+/// A test or a function outlasts edits, but an entry point is in every stack and would silence the whole rule.
 fn pattern_for(item: &Item) -> String {
+    if let Some(test) = &item.test {
+        return exactly(test);
+    }
     let Some(frame) = item.blamed.stack.location() else { return "*".to_owned() };
     let is_entry = |name: &&str| matches!(name.rsplit("::").next(), Some("main" | "<module>")) || *name == "TestBody";
     let name = frame.function.as_deref().filter(|name| !is_entry(name));

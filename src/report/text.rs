@@ -74,7 +74,7 @@ impl Style {
         }
         for unset in &process.unset_events {
             let waiting = counted(unset.waiters, "command or thread waited", "commands or threads waited");
-            let heading = format!("{waiting} for user event {}, which was never set; it was created", unset.event);
+            let heading = format!("{waiting} for {}, a user event that was never set; it was created", unset.event);
             sections.push((format!("{heading}{}", within(&unset.stack)), &*unset.stack));
         }
         let heading = self.paint(BOLD, &format!("{} did not finish", process.origin));
@@ -84,7 +84,7 @@ impl Style {
             text += "  it still owned these objects, which need not be leaks:\n";
         }
         let rows = process.census.iter().take(MAX_CENSUS_SITES).map(|alive| {
-            let place = format!("{}{}", callers(&alive.stack), within(&alive.stack));
+            let place = format!("{}{}", alive.stack.route(), within(&alive.stack));
             vec![("", amount(alive.kind, alive.count, alive.bytes)), ("", alive.stack.call.clone()), ("", place)]
         });
         text += &self.table("      ", &rows.collect::<Vec<_>>());
@@ -162,13 +162,4 @@ fn function(frame: &Frame) -> String {
     let name = frame.function.as_deref().unwrap_or("??");
     let name = if name.len() > MAX_FUNCTION_WIDTH { bare_name(name) } else { name.to_owned() };
     visible(&shortened(&name, MAX_FUNCTION_WIDTH))
-}
-
-/// "pool.c:12, from app.c:40": the caller tells apart the users of one helper.
-pub fn callers(stack: &Stack) -> String {
-    let users = (0..stack.inside_test).filter(|&at| !stack.is_wrapper[at]).map(|at| &stack.frames[at]);
-    match users.skip_while(|&frame| Some(frame) != stack.user_frame()).nth(1) {
-        Some(caller) => format!("{}, from {}", stack.place(), place(caller)),
-        None => stack.place(),
-    }
 }

@@ -2,10 +2,10 @@
 
 use super::SCHEMA;
 use super::json::{call, pretty};
-use crate::report::graph::Graph;
+use crate::report::graph::{Graph, Link};
 use crate::report::model::Report;
 use crate::report::words::{shortened, visible};
-use crate::rules::{Relation, Rule, State};
+use crate::rules::{Rule, State};
 use serde_json::{Value, json};
 
 /// A graph with its title, and the index of its finding in the JSON report.
@@ -67,10 +67,11 @@ pub fn dot(report: &Report) -> String {
             text += &format!("    n{number}_{id} [label=\"{}\", {look}];\n", label.join("\\n"));
         }
         for edge in &graph.edges {
-            let (label, style) = match edge.relation {
-                Relation::Child => ("kept alive by", "solid"),
-                Relation::Argument => ("argument", "dashed"),
-                Relation::Command => ("command", "dotted"),
+            let label = graph.link(edge).meaning();
+            let style = match graph.link(edge) {
+                Link::Child => "solid",
+                Link::Argument => "dashed",
+                Link::FormerChild | Link::Command => "dotted",
             };
             text +=
                 &format!("    n{number}_{} -> n{number}_{} [label=\"{label}\", style={style}];\n", edge.from, edge.to);

@@ -1,7 +1,6 @@
 //! Live objects over time as SVG. A leak is a rising line.
 
 use crate::report::forms::escape;
-use crate::report::text::callers;
 use crate::report::timeline::{Line, Plot};
 
 /// As many as the style sheet has colours.
@@ -72,7 +71,7 @@ fn legend(plot: &Plot) -> String {
             r#"<tr><td><i class="swatch s{number}"></i>{}</td><td><code>{}</code></td><td><code>{}</code></td>"#,
             kind.noun(),
             escape(&stack.call),
-            escape(&callers(stack)),
+            escape(&stack.route()),
         );
         html += &format!(r#"<td class="number">{peak}</td><td class="number">{last}</td></tr>"#);
     }

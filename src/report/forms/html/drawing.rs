@@ -2,10 +2,9 @@
 
 use super::layout::{NODE_HEIGHT, NODE_WIDTH, lay_out};
 use crate::report::forms::escape;
-use crate::report::graph::{Graph, Group, state_id};
-use crate::report::text::callers;
+use crate::report::graph::{Graph, Group, Link, state_id};
 use crate::report::words::{file_name, shortened};
-use crate::rules::{Kind, Relation};
+use crate::rules::Kind;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -19,9 +18,8 @@ pub const DEFINITIONS: &str = r#"<svg width="0" height="0" class="definitions" a
 pub fn draw(graph: &Graph) -> String {
     let (nodes, places) = fold(graph);
     // An edge against the order of the kinds is laid out reversed, and gets its arrowhead at the start.
-    let edges = graph.edges.iter().map(|edge| (places[edge.from], places[edge.to], edge.relation));
-    let edges =
-        edges.filter(|(from, to, _)| from != to).map(|(a, b, relation)| ((a.min(b), a.max(b), relation), a > b));
+    let edges = graph.edges.iter().map(|edge| (places[edge.from], places[edge.to], graph.link(edge)));
+    let edges = edges.filter(|(from, to, _)| from != to).map(|(a, b, link)| ((a.min(b), a.max(b), link), a > b));
     let (edges, reversed): (Vec<_>, Vec<_>) = edges.collect::<BTreeSet<_>>().into_iter().unzip();
     let layout = lay_out(nodes.len(), &edges);
 
@@ -29,9 +27,9 @@ pub fn draw(graph: &Graph) -> String {
     let mut svg = format!(
         r#"<div class="drawing"><svg role="img" aria-label="Object graph" width="{width:.0}" viewBox="-{MARGIN} -{MARGIN} {width:.0} {height:.0}">"#
     );
-    for ((route, (_, _, relation)), reversed) in layout.routes.iter().zip(&edges).zip(reversed) {
+    for ((route, (_, _, link)), reversed) in layout.routes.iter().zip(&edges).zip(reversed) {
         let end = if reversed { "start" } else { "end" };
-        svg += &format!(r#"<path class="edge {}" marker-{end}="url(#arrow)" d="{}"/>"#, class(*relation), path(route));
+        svg += &format!(r#"<path class="edge {}" marker-{end}="url(#arrow)" d="{}"/>"#, class(*link), path(route));
     }
     for ((node, sites), &(x, y)) in nodes.iter().zip(&layout.nodes) {
         svg += &draw_node(node, *sites, x, y - NODE_HEIGHT / 2.0);
@@ -75,7 +73,7 @@ fn rank(kind: Kind) -> u8 {
 fn draw_node(node: &Group, sites: usize, x: f64, y: f64) -> String {
     let (place, detail) = match sites {
         1 if node.stack.frames.is_empty() => Default::default(),
-        1 => (file_name(&node.stack.place()).to_owned(), format!("{} at {}", node.stack.call, callers(&node.stack))),
+        1 => (file_name(&node.stack.place()).to_owned(), format!("{} at {}", node.stack.call, node.stack.route())),
         _ => (format!("from {sites} more sites"), "--dot and --graph show each of them".to_owned()),
     };
     // The line number is at the end, so a long place loses its start.
@@ -110,26 +108,27 @@ fn path(route: &[(f64, f64)]) -> String {
     path
 }
 
-fn class(relation: Relation) -> &'static str {
-    match relation {
-        Relation::Child => "child",
-        Relation::Argument => "argument",
-        Relation::Command => "command",
+fn class(link: Link) -> &'static str {
+    match link {
+        Link::Child => "child",
+        Link::FormerChild => "former",
+        Link::Argument => "argument",
+        Link::Command => "command",
     }
 }
 
 /// Only what the drawing shows.
 fn legend(graph: &Graph) -> String {
     let states: BTreeSet<_> = graph.nodes.iter().map(|node| node.state).collect();
-    let relations: BTreeSet<_> = graph.edges.iter().map(|edge| edge.relation).collect();
+    let links: BTreeSet<_> = graph.edges.iter().map(|edge| graph.link(edge)).collect();
     let states = states.into_iter().map(|state| {
         let meaning = ["owned by the application", "released, but held", "deleted"][state as usize];
         format!(r#"<span><i class="swatch {}"></i>{meaning}</span>"#, state_id(state))
     });
-    let relations = relations.into_iter().map(|relation| {
-        let meaning = ["is kept alive by", "has the argument", "is used by the command of"][relation as usize];
-        let line = format!(r#"<path class="edge {}" marker-end="url(#arrow)" d="M0 5H28"/>"#, class(relation));
+    let links = links.into_iter().map(|link| {
+        let meaning = link.meaning();
+        let line = format!(r#"<path class="edge {}" marker-end="url(#arrow)" d="M0 5H28"/>"#, class(link));
         format!(r#"<span><svg width="30" height="10">{line}</svg>{meaning}</span>"#)
     });
-    format!(r#"<p class="legend">{}</p>"#, states.chain(relations).collect::<String>())
+    format!(r#"<p class="legend">{}</p>"#, states.chain(links).collect::<String>())
 }

@@ -18,6 +18,9 @@ if (findings.length > 0) {
     control.addEventListener("input", filter);
     control.addEventListener("change", filter);
   }
+  for (const link of document.querySelectorAll("#overview a")) {
+    link.addEventListener("click", () => Object.assign(document.querySelector(link.hash), { hidden: false, open: true }));
+  }
   // Browsers restore the controls after a reload.
   addEventListener("pageshow", filter);
 }

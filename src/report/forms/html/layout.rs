@@ -1,6 +1,6 @@
 //! A layered layout: columns by longest path, lanes for edges that skip a column, and rows by barycentre.
 
-use crate::rules::Relation;
+use crate::report::graph::Link;
 use std::collections::BTreeMap;
 
 pub const NODE_WIDTH: f64 = 176.0;
@@ -27,7 +27,7 @@ struct Cell {
 }
 
 /// Each edge must lead from a lower node to a higher one, and they must be sorted, which rules out cycles.
-pub fn lay_out(node_count: usize, edges: &[(usize, usize, Relation)]) -> Layout {
+pub fn lay_out(node_count: usize, edges: &[(usize, usize, Link)]) -> Layout {
     let cell = |column, height| Cell { column, height, y: 0.0, neighbours: Vec::new() };
     let mut cells: Vec<_> = (0..node_count).map(|_| cell(0, NODE_HEIGHT)).collect();
     for &(from, to, _) in edges {
@@ -36,10 +36,10 @@ pub fn lay_out(node_count: usize, edges: &[(usize, usize, Relation)]) -> Layout 
     // The edges of one sort that leave one node share their lanes.
     let mut lanes = BTreeMap::new();
     let mut routes = Vec::new();
-    for &(from, to, relation) in edges {
+    for &(from, to, link) in edges {
         let mut route = vec![from];
         for column in cells[from].column + 1..cells[to].column {
-            route.push(*lanes.entry((from, relation, column)).or_insert_with(|| {
+            route.push(*lanes.entry((from, link, column)).or_insert_with(|| {
                 cells.push(cell(column, LANE_HEIGHT));
                 cells.len() - 1
             }));
@@ -95,7 +95,7 @@ mod tests {
     proptest! {
         #[test]
         fn no_node_covers_another_or_a_lane(pairs in prop::collection::btree_set((0..9usize, 0..9usize), 0..30)) {
-            let edges: Vec<_> = pairs.into_iter().filter(|(a, b)| a < b).map(|(a, b)| (a, b, Relation::Child)).collect();
+            let edges: Vec<_> = pairs.into_iter().filter(|(a, b)| a < b).map(|(a, b)| (a, b, Link::Child)).collect();
             let layout = lay_out(9, &edges);
             for (at, &(x, y)) in layout.nodes.iter().enumerate() {
                 prop_assert!(x + NODE_WIDTH <= layout.width && y + NODE_HEIGHT / 2.0 <= layout.height + 0.01);

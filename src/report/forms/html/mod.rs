@@ -10,7 +10,8 @@ use crate::report::summary::totals;
 use crate::report::text::Style;
 use crate::report::timeline::Timeline;
 use crate::report::words::place;
-use crate::rules::Severity;
+use crate::rules::{Rule, Severity};
+use crate::stack::symbols::Frame;
 use std::collections::BTreeMap;
 
 /// Later findings start folded, so that a long report opens at once.
@@ -30,6 +31,9 @@ pub fn render(report: &Report, timeline: &mut Timeline, sources: &mut Sources) -
         let text: String = report.unfinished.iter().map(|process| Style::default().unfinished(process)).collect();
         let censuses: String = text.lines().map(|line| escape(line) + "\n").collect();
         body += &section("incomplete", "Checking was incomplete", &format!("<ul>{reasons}</ul><pre>{censuses}</pre>"));
+    }
+    if report.by_test().len() > 2 {
+        body += &section("overview", "Summary", &overview(report));
     }
     if !report.items.is_empty() {
         body += &findings(&report.items, sources);
@@ -66,6 +70,22 @@ fn section(id: &str, title: &str, content: &str) -> String {
     format!("<section id=\"{id}\"><h2>{title}</h2><div class=\"card\">{content}</div></section>\n")
 }
 
+fn overview(report: &Report) -> String {
+    let by_test = report.items.iter().any(|item| item.test.is_some());
+    let mut rows = String::new();
+    for (number, item) in report.by_test() {
+        let test = if by_test { format!("<td>{}</td>", escape(test_label(item))) } else { String::new() };
+        let (severity, rule, extent, place) =
+            (item.severity.id(), item.rule.id(), item.extent(), escape(&item.route()));
+        rows += &format!(r#"<tr class="{severity}">{test}<td><span class="badge">{severity}: {rule}</span></td>"#);
+        rows += &format!(r##"<td>{extent}</td><td><a href="#finding-{number}"><code>{place}</code></a></td></tr>"##);
+    }
+    let test = if by_test { "<th>Test</th>" } else { "" };
+    format!(
+        "<table><thead><tr>{test}<th>Rule</th><th>Count</th><th>Location</th></tr></thead><tbody>{rows}</tbody></table>"
+    )
+}
+
 fn findings(items: &[Item], sources: &mut Sources) -> String {
     let mut html = String::from(r#"<section id="findings"><div class="bar"><h2>Findings</h2>"#);
     html += &format!(r#"<output id="shown">{0} of {0}</output>"#, items.len());
@@ -73,7 +93,7 @@ fn findings(items: &[Item], sources: &mut Sources) -> String {
     html += &select("test", "Test", items.iter().map(test_label));
     html += r#"<input id="search" type="search" placeholder="Search" aria-label="Search the findings"></div>"#;
     for (number, item) in items.iter().enumerate() {
-        html += &finding(item, number < OPEN_FINDINGS && item.is_serious(), sources);
+        html += &finding(number, item, sources);
     }
     html + "</section>\n"
 }
@@ -90,7 +110,8 @@ fn select<'a>(id: &str, label: &str, values: impl Iterator<Item = &'a str>) -> S
     format!(r#"<label>{label} <select id="{id}"><option value="">all</option>{options}</select></label>"#)
 }
 
-fn finding(item: &Item, open: bool, sources: &mut Sources) -> String {
+fn finding(number: usize, item: &Item, sources: &mut Sources) -> String {
+    let open = number < OPEN_FINDINGS && item.is_serious();
     let (rule, severity) = (item.rule.id(), item.severity.id());
     let mut facts = vec![format!("<code>{}</code>", escape(&item.place())), item.extent()];
     facts.extend(item.test.as_ref().map(|test| format!("test <b>{}</b>", escape(test))));
@@ -101,9 +122,14 @@ fn finding(item: &Item, open: bool, sources: &mut Sources) -> String {
     });
     facts.extend(item.in_baseline.then(|| "in the baseline".to_owned()));
     let steps: String = item.steps().enumerate().map(|(number, told)| step(told, number == 0, sources)).collect();
-    let graph = if item.graph.nodes.len() > 1 { drawing::draw(&item.graph) } else { String::new() };
+    // The surroundings of growth show only the newest of the objects.
+    let graph = if item.graph.nodes.len() > 1 && item.rule != Rule::Growth {
+        drawing::draw(&item.graph)
+    } else {
+        String::new()
+    };
     format!(
-        r#"<details class="finding card {severity}" data-rule="{rule}" data-test="{}"{}>
+        r#"<details id="finding-{number}" class="finding card {severity}" data-rule="{rule}" data-test="{}"{}>
 <summary><span class="badge">{severity}: {rule}</span> <span class="message">{}</span><span class="facts">{}</span></summary>
 <ol class="story">{steps}</ol>{graph}<p class="help"><b>Help:</b> {}.</p></details>
 "#,
@@ -132,11 +158,19 @@ fn step(told: &Told, is_blamed: bool, sources: &mut Sources) -> String {
     if !far.is_empty() {
         near += &format!(r#"<details class="quiet"><summary>outer frames</summary>{far}</details>"#);
     }
-    let blamed_line = stack.location().and_then(|frame| frame.line).unwrap_or(0) as usize;
-    let lines = sources.around(stack.location(), if is_blamed { 3 } else { 1 }).into_iter().map(|(number, text)| {
-        let class = if number == blamed_line { r#" class="here""# } else { "" };
-        format!("<div{class}><i>{number}</i>{}</div>", escape(&text.replace('\t', "    ")))
-    });
-    let (sentence, source) = (escape(&told.sentence()), lines.collect::<String>());
+    let (sentence, source) =
+        (escape(&told.sentence()), excerpt(stack.location(), if is_blamed { 3 } else { 1 }, sources));
     format!(r#"<li><div><p>{sentence}</p>{near}</div><div class="source">{source}</div></li>"#)
+}
+
+/// The lines around a frame's, without their common indentation.
+fn excerpt(frame: Option<&Frame>, reach: usize, sources: &mut Sources) -> String {
+    let mut lines = sources.around(frame, reach);
+    lines.iter_mut().for_each(|(_, text)| *text = text.trim_end().replace('\t', "    "));
+    let indentation = lines.iter().filter_map(|(_, text)| text.find(|c| c != ' ')).min().unwrap_or(0);
+    let line = |(number, text): &(usize, String)| {
+        let class = if frame.and_then(|frame| frame.line) == Some(*number as u32) { r#" class="here""# } else { "" };
+        format!("<div{class}><i>{number}</i><span>{}</span></div>", escape(text.get(indentation..).unwrap_or("")))
+    };
+    lines.iter().map(line).collect()
 }
