@@ -59,10 +59,14 @@ impl Stack {
     }
 }
 
+/// A site without the ids that hold for one process only, as a suite runs one program many times.
+type SiteKey = (Vec<(Option<Module>, u64)>, String, Vec<ScriptFrame>, Option<String>);
+
 pub struct Resolver {
     pub wrappers: Wrappers,
     test_names: TestNames,
-    symbolizer: Option<Symbolizer>,
+    symbolizer: Symbolizer,
+    known: FxHashMap<SiteKey, Arc<Stack>>,
     ids: FxHashMap<Vec<Frame>, usize>,
 }
 
@@ -71,14 +75,23 @@ impl Resolver {
         Resolver {
             wrappers: Wrappers { patterns: options.wrappers.clone() },
             test_names: TestNames::new(options.test_frame.clone()),
-            symbolizer: None,
+            symbolizer: Symbolizer::default(),
+            known: FxHashMap::default(),
             ids: FxHashMap::default(),
         }
     }
 
     pub fn resolve(&mut self, site: &Site, modules: &FxHashMap<u32, Module>) -> Arc<Stack> {
-        let frames = self.symbolizer.get_or_insert_default().stack(site, modules);
-        Arc::new(self.interpret(site, frames))
+        let module = |id| modules.get(id).map(|module| Module { id: 0, ..module.clone() });
+        let addresses = site.frames.iter().map(|(id, address)| (module(id), *address)).collect();
+        let key = (addresses, site.call.clone(), site.script.clone(), site.test.clone());
+        if let Some(stack) = self.known.get(&key) {
+            return stack.clone();
+        }
+        let frames = self.symbolizer.stack(site, modules);
+        let stack = Arc::new(self.interpret(site, frames));
+        self.known.insert(key, stack.clone());
+        stack
     }
 
     fn interpret(&mut self, site: &Site, mut frames: Vec<Frame>) -> Stack {
