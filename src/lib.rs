@@ -1,21 +1,25 @@
 //! clsan is a sanitizer for OpenCL object lifetimes. This crate is the `clsan` command and, built without
 //! the `cli` feature, the layer that it embeds. It offers no Rust API.
 
-// The layer leaves the command's half of the shared modules unused.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+// The layer and the command each use a part of the shared modules. The tests have both, and find dead code.
+#![cfg_attr(not(test), allow(dead_code, unused_imports))]
 
+#[cfg(any(not(feature = "cli"), test))]
 mod api;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(any(not(feature = "cli"), test))]
 mod graph;
 mod options;
 #[cfg(feature = "cli")]
 mod probes;
+#[cfg(any(not(feature = "cli"), test))]
 mod process;
 mod record;
 mod report;
 mod rules;
 mod stack;
+#[cfg(any(not(feature = "cli"), test))]
 mod trace;
 
 #[cfg(feature = "cli")]

@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::driver;
 use super::types::Words;
-use crate::graph::{ExecInfo, Handle, Purpose, Rebound, Target};
+use crate::graph::{Class, ExecInfo, Handle, Purpose, Rebound, Target};
 use opencl_sys as cl;
 
 const POINTER: usize = size_of::<usize>();
@@ -28,35 +28,42 @@ pub fn exec_info<'call>(name: u32, size: usize, value: Words) -> Option<ExecInfo
     })
 }
 
+/// A value of another size than a handle's neither is an object nor can replace one.
+#[inline(always)]
+pub fn is_scalar(size: usize, value: Words) -> bool {
+    size != POINTER && !value.is_null()
+}
+
 impl Call<'_> {
     #[inline(always)]
     pub fn set_argument(&mut self, kernel: Handle, index: u32, size: usize, value: Words) {
-        let rebound = self.admit(Purpose::Use).then(|| self.bind(Target::Kernel(kernel), index, size, value));
+        let target = Target::Kernel(kernel);
+        let is_admitted = self.admit_one(kernel, Class::Kernel, Purpose::Use);
+        let rebound = if is_admitted { self.bind(target, index, size, value) } else { None };
         if !self.forward() {
-            self.unbind(rebound.flatten());
+            self.unbind(target, index, rebound);
         }
     }
 
-    /// A value of another size than a handle's neither is an object nor can replace one.
     #[inline(always)]
     pub fn bind(&mut self, target: Target, index: u32, size: usize, value: Words) -> Option<Rebound> {
-        if size != POINTER && !value.is_null() {
+        if is_scalar(size, value) {
             return None;
         }
         let value = value.get().unwrap_or(0);
         if value != 0 {
             self.take_stack();
         }
-
+        let describe = |kernel| driver::argument_type(kernel, index);
         self.graph(
             #[inline(always)]
-            |graph, op| graph.bind(op, target, index, value, |kernel| driver::argument_type(kernel, index)),
+            |graph, op| graph.bind(op, target, index, value, describe),
         )
     }
 
     #[cold]
-    pub fn unbind(&mut self, rebound: Option<Rebound>) {
-        self.graph(|graph, op| rebound.map(|rebound| graph.unbind(op, rebound)));
+    pub fn unbind(&mut self, target: Target, index: u32, rebound: Option<Rebound>) {
+        self.graph(|graph, op| rebound.map(|rebound| graph.unbind(op, target, index, rebound)));
     }
 
     pub fn set_pointer_argument(&mut self, kernel: Handle, index: u32, address: usize) {
@@ -65,7 +72,7 @@ impl Call<'_> {
         let rebound =
             self.admit(Purpose::Use).then(|| self.graph(|graph, op| graph.bind_pointer(op, target, index, address)));
         if !self.forward() {
-            self.unbind(rebound.flatten());
+            self.unbind(target, index, rebound.flatten());
         }
     }
 

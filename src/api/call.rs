@@ -4,10 +4,12 @@ use super::driver;
 use super::entry::{ABSENT, Entry, Position};
 use super::types::{Ptr, Role, Word};
 use crate::graph::{Class, Graph, Handle, Op, Parameter, Purpose, Refusal, Vetted};
-use crate::process::thread::{Activity, Thread};
+use crate::process::thread::{Activity, Passing, Thread};
 use crate::process::{self, State};
+use crate::record::write::undisturbed;
 use crate::{stack, trace};
 use opencl_sys as cl;
+use std::mem::ManuallyDrop;
 
 /// Fills an output parameter of ours, to tell whether the driver wrote it.
 const UNWRITTEN: i32 = i32::MAX;
@@ -19,7 +21,7 @@ pub struct Call<'a> {
     pub words: &'a mut [u64],
     pub state: &'static State,
     pub thread: &'static Thread,
-    pub op: Op,
+    pub op: ManuallyDrop<Op>,
     pub status: i32,
     pub result: u64,
     /// The event that an enqueue returned.
@@ -28,25 +30,41 @@ pub struct Call<'a> {
     outer: Option<Activity>,
 }
 
-/// The body of every entry point.
+/// The short way for a call that changes nothing in the graph, if it is plain that its handles are fine.
+/// The call is in progress until the result is dropped.
 #[inline(always)]
-pub fn run(entry: &'static Entry, target: usize, words: &mut [u64], handle: impl FnOnce(&mut Call)) -> u64 {
-    let entered = process::state().and_then(|state| {
-        let thread = Thread::current(state);
-        Some((state, thread, thread.enter(&entry.call_name, words.as_ptr() as usize)?))
-    });
-    let Some((state, thread, outer)) = entered else {
-        // SAFETY: the application's own call, to the function that it would have reached without us.
-        return unsafe { (entry.forward)(target, words) };
+pub fn pass(entry: &'static Entry, words: &[u64]) -> Option<Passing> {
+    let state = process::running().filter(|_| entry.has_one_context && !trace::listening())?;
+    let is_fine = |(role, &word): (&Role, &u64)| match *role {
+        Role::Handle(class) => word == 0 || state.graph.surely_owns(word as Handle, class),
+        _ => true,
     };
-    let mut call = Call { entry, target, words, state, thread, op: thread.op(), status: 0, result: 0, event: 0, outer };
-    let span = if trace::listening() { call.begin_span() } else { None };
-    handle(&mut call);
-    call.settle();
-    if let Some(span) = span {
-        call.end_span(span);
+    entry.roles.iter().zip(words).all(is_fine).then(|| Thread::pass(&entry.call_name))?
+}
+
+/// The body of every entry point.
+#[inline(never)]
+pub fn run(entry: &'static Entry, target: usize, words: &mut [u64], handle: &dyn Fn(&mut Call)) -> u64 {
+    let Some(state) = process::state() else { return unchecked(entry, target, words) };
+    let thread = Thread::current(state);
+    let Some(outer) = thread.enter(&entry.call_name, words.as_ptr() as usize) else {
+        return unchecked(entry, target, words);
+    };
+    let op = ManuallyDrop::new(thread.op());
+    let mut call = Call { entry, target, words, state, thread, op, status: 0, result: 0, event: 0, outer };
+    if trace::listening() {
+        call.traced(handle);
+    } else {
+        handle(&mut call);
+        call.settle();
     }
     call.result
+}
+
+#[cold]
+fn unchecked(entry: &Entry, target: usize, words: &[u64]) -> u64 {
+    // SAFETY: the application's own call, to the function that it would have reached without us.
+    unsafe { (entry.forward)(target, words) }
 }
 
 /// Also runs when a callback throws a C++ exception through the driver.
@@ -54,6 +72,9 @@ impl Drop for Call<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         self.thread.resume(self.outer);
+        if !self.op.owns_no_memory() {
+            drop(std::mem::take(&mut *self.op));
+        }
     }
 }
 
@@ -131,15 +152,14 @@ impl Call<'_> {
     }
 
     /// Checks every handle among the arguments, and returns whether the call goes on.
-    #[inline(always)]
     pub fn admit(&mut self, purpose: Purpose) -> bool {
         let (graph, mut home, mut rest) = (&self.state.graph, Vetted::ANY_CONTEXT, self.entry.handles);
-        let mut is_fine = |handle: Handle, class| match graph.owned(handle, class) {
-            Some(vetted) if !vetted.clashes_with(home) => {
-                home = home.or(vetted);
-                true
+        let mut is_fine = |handle: Handle, class| {
+            if handle == 0 || self.entry.has_one_context && graph.surely_owns(handle, class) {
+                return true;
             }
-            _ => handle == 0,
+            let vetted = graph.owned(handle, class).filter(|vetted| !vetted.clashes_with(home));
+            vetted.inspect(|&vetted| home = home.or(vetted)).is_some()
         };
         while rest != 0 {
             let at = rest.trailing_zeros() as usize;
@@ -154,6 +174,12 @@ impl Call<'_> {
             }
         }
         true
+    }
+
+    /// As `admit`, for a call whose only handle this is.
+    #[inline(always)]
+    pub fn admit_one(&mut self, handle: Handle, class: Class, purpose: Purpose) -> bool {
+        self.state.graph.surely_owns(handle, class) || self.admit(purpose)
     }
 
     #[cold]
@@ -265,7 +291,7 @@ impl Call<'_> {
         self.settle();
         // Bounded, as the other thread may be stuck in the driver.
         for _ in (0..2000).take_while(|_| self.state.graph.is_settling(handle)) {
-            std::thread::sleep(std::time::Duration::from_micros(500));
+            undisturbed(|| std::thread::sleep(std::time::Duration::from_micros(500)));
         }
     }
 
@@ -285,28 +311,16 @@ impl Call<'_> {
     }
 
     /// A call that changes nothing in the graph.
-    #[inline(always)]
     pub fn plain(&mut self) -> bool {
         self.admit(Purpose::Use);
         self.forward()
     }
 
-    #[inline(always)]
-    pub fn retain(&mut self) {
-        self.count_reference(self.argument(0), self.class());
-    }
-
-    #[inline(always)]
-    pub fn release(&mut self) {
-        self.drop_reference(self.argument(0), self.class());
-    }
-
     #[inline(never)]
-    fn count_reference(&mut self, handle: Handle, class: Class) {
+    pub fn retain(&mut self) {
+        let (handle, class) = (self.argument(0), self.class());
         self.take_stack();
-        if self.state.graph.owned(handle, class).is_none() {
-            self.admit_suspects(Purpose::Retain);
-        }
+        self.admit_one(handle, class, Purpose::Retain);
         if self.forward() {
             self.graph(|graph, op| graph.retain(op, handle, class));
             if self.state.options.audit_driver {
@@ -316,9 +330,10 @@ impl Call<'_> {
     }
 
     #[inline(never)]
-    fn drop_reference(&mut self, handle: Handle, class: Class) {
+    pub fn release(&mut self) {
+        let (handle, class) = (self.argument(0), self.class());
         self.take_stack();
-        if self.state.graph.owned(handle, class).is_some() || self.admit_suspects(Purpose::Release) {
+        if self.admit_one(handle, class, Purpose::Release) {
             if class == Class::Context && self.state.graph.is_settling(handle) {
                 self.drain(handle);
             }

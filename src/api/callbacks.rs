@@ -4,7 +4,7 @@ use super::call::{self, Call};
 use super::programs::Linked;
 use super::types::{Ptr, Word};
 use crate::graph::{Class, Graph, Handle, Op, Proof, Purpose, Ticket, Token, lock};
-use crate::process::thread::{Callback, Thread};
+use crate::process::thread::{Callback, Finally, Thread};
 use crate::process::{self, State};
 use crate::rules::{Kind, SiteId};
 use opencl_sys as cl;
@@ -71,17 +71,19 @@ impl Registration {
             _ if own.function == 0 => {}
             _ => graph.report_repeated_callback(op, own.token),
         });
+        let _afterwards = Finally(|| {
+            if own.holds.swap(false, AcqRel) {
+                tell(&mut |graph, op| graph.callback_returned(op, own.token));
+            }
+            if is_first {
+                // SAFETY: the driver's reference, which only the first run takes.
+                state.keep_for_a_while(thread, unsafe { Arc::from_raw(raw) });
+            }
+        });
         if own.function != 0 {
             let forbids_blocking = matches!(own.trigger, Trigger::Event(_) | Trigger::Destructor);
             let callback = Callback { object, token: own.token, site: own.site, forbids_blocking };
             thread.in_callback(callback, || invoke(own.function, own.user_data));
-        }
-        if own.holds.swap(false, AcqRel) {
-            tell(&mut |graph, op| graph.callback_returned(op, own.token));
-        }
-        if is_first {
-            // SAFETY: the driver's reference, which only the first run takes.
-            state.keep_for_a_while(thread, unsafe { Arc::from_raw(raw) });
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::trace::{self, CallSpan, Value, Vocabulary};
 use smallvec::SmallVec;
 use std::borrow::Cow;
 
-const MOST_PARAMETERS: usize = 18;
+const MOST_PARAMETERS: usize = 17;
 
 /// What a value borrows from.
 enum Decoded<'call> {
@@ -15,37 +15,52 @@ enum Decoded<'call> {
     Text(Cow<'call, str>),
 }
 
+/// Ends its span when dropped, also on the way of a C++ exception.
+struct Traced<'a, 'call>(&'a mut Call<'call>, Option<CallSpan>);
+
+impl Drop for Traced<'_, '_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let (call, Some(span)) = (&*self.0, self.1.take()) else { return };
+        call.state.guarded(call.thread, || {
+            let made = |handle| call.op.made.map_or_else(|| call.object(handle), Value::Object);
+            let result = match call.entry.result {
+                Role::Handle(_) => Some(made(call.result as usize)),
+                Role::Address => Some(Value::Address(call.result as usize)),
+                _ => (call.event != 0).then(|| made(call.event)),
+            };
+            trace::call_ends(span, call.status, result);
+        });
+    }
+}
+
 impl Call<'_> {
     #[inline(never)]
-    pub fn begin_span(&mut self) -> Option<CallSpan> {
-        self.state.guarded(self.thread, || {
-            let roles = self.entry.roles;
-            let mut decoded = SmallVec::<[(usize, Decoded); 2]>::new();
-            let mut values = SmallVec::<[Value; MOST_PARAMETERS]>::new();
-            for (at, &role) in roles.iter().enumerate() {
-                values.push(self.value(at, role));
-                decoded.extend(self.decoded(at, role).map(|decoded| (at, decoded)));
-            }
-            for (at, decoded) in &decoded {
-                values[*at] = match decoded {
-                    Decoded::Objects(names) => Value::Objects(names),
-                    Decoded::Text(text) => Value::Text(text),
-                };
-            }
-            Some(trace::call_begins(&self.entry.signature, &values))
-        })
+    pub fn traced(&mut self, handle: &dyn Fn(&mut Call)) {
+        let span = self.state.guarded(self.thread, || Some(self.begin_span()));
+        let traced = Traced(self, span);
+        handle(traced.0);
+        traced.0.settle();
     }
 
-    #[inline(never)]
-    pub fn end_span(&mut self, span: CallSpan) {
-        self.state.guarded(self.thread, || {
-            let result = match self.entry.result {
-                Role::Handle(_) => Some(self.object(self.result as usize)),
-                Role::Address => Some(Value::Address(self.result as usize)),
-                _ => (self.event != 0).then(|| self.object(self.event)),
+    #[inline(always)]
+    fn begin_span(&self) -> CallSpan {
+        let roles = &self.entry.roles[..self.entry.inputs];
+        let mut decoded = SmallVec::<[(usize, Decoded); 2]>::new();
+        let mut values = [Value::Number(0); MOST_PARAMETERS];
+        for (at, (&role, value)) in roles.iter().zip(&mut values).enumerate() {
+            *value = self.value(at, role);
+            if matches!(role, Role::Handles(_) | Role::WaitList | Role::Text) {
+                decoded.extend(self.decoded(at, role).map(|decoded| (at, decoded)));
+            }
+        }
+        for (at, decoded) in &decoded {
+            values[*at] = match decoded {
+                Decoded::Objects(names) => Value::Objects(names),
+                Decoded::Text(text) => Value::Text(text),
             };
-            trace::call_ends(span, self.status, result);
-        });
+        }
+        trace::call_begins(&self.entry.signature, &values[..roles.len()])
     }
 
     fn object<'call>(&self, handle: usize) -> Value<'call> {
@@ -57,6 +72,14 @@ impl Call<'_> {
         let word = self.words[at];
         match role {
             Role::Handle(_) => self.object(word as usize),
+            Role::Argument => {
+                let value =
+                    (self.words[at - 1] == size_of::<usize>() as u64).then(|| self.argument::<Ptr<usize>>(at).get());
+                value
+                    .flatten()
+                    .and_then(|handle| self.state.graph.name(handle))
+                    .map_or(Value::Address(word as usize), Value::Object)
+            }
             Role::Blocking => Value::Named(Vocabulary::Bool, word),
             Role::Named(vocabulary) => Value::Named(vocabulary, word),
             Role::Number => Value::Number(word),

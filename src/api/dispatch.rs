@@ -69,7 +69,7 @@ entry_points! {
         => create_kernels();
     clRetainKernel(kernel: Kernel) => retain();
     clReleaseKernel(kernel: Kernel) => release();
-    clSetKernelArg(kernel: Kernel, arg_index: Uint, arg_size: Size, arg_value: Words)
+    clSetKernelArg(kernel: Kernel, arg_index: Uint, arg_size: Size, arg_value: Argument)
         => set_argument(kernel, arg_index, arg_size, arg_value);
     clGetKernelInfo(kernel: Kernel) [info] => query();
     clGetKernelWorkGroupInfo(kernel: Kernel, device: Device) [info] => plain();

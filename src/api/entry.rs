@@ -1,6 +1,7 @@
 //! Turns the rows of a table into C functions.
 
 use super::types::Role;
+use crate::graph::Class;
 use crate::record::cells::CallName;
 use crate::rules::Kind;
 use crate::trace::Signature;
@@ -22,6 +23,10 @@ pub struct Entry {
     pub result: Role,
     /// A bit for each parameter that is a handle or a list of them.
     pub handles: u32,
+    /// At most one parameter belongs to a context, so none can be of the wrong one.
+    pub has_one_context: bool,
+    /// How many parameters come before those that only take results.
+    pub inputs: usize,
     pub event: Position,
     pub error: Position,
     pub blocking: Position,
@@ -51,11 +56,20 @@ impl Entry {
         targets: &'static [AtomicUsize; TARGETS],
         wrapper: fn(usize) -> usize,
     ) -> Entry {
-        let (mut handles, mut at) = (0, roles.len());
+        let (mut handles, mut contexts, mut inputs, mut at) = (0, 0, 0, roles.len());
         while at > 0 {
             at -= 1;
             if let Role::Handle(class) | Role::Handles(class) = roles[at] {
                 signature.subject = class.usual_kind();
+            }
+            contexts += match roles[at] {
+                Role::Handle(Class::Platform | Class::Device) => 0,
+                Role::Handle(_) => 1,
+                Role::Handles(_) | Role::WaitList => 2,
+                _ => 0,
+            };
+            if inputs == 0 && !matches!(roles[at], Role::EventOut | Role::ErrorOut | Role::Answer) {
+                inputs = at + 1;
             }
             handles |= (matches!(roles[at], Role::Handle(_) | Role::Handles(_) | Role::WaitList) as u32) << at;
         }
@@ -68,6 +82,8 @@ impl Entry {
             roles,
             result,
             handles,
+            has_one_context: contexts <= 1,
+            inputs,
             event: position!(roles, Role::EventOut),
             error: position!(roles, Role::ErrorOut),
             blocking: position!(roles, Role::Blocking),
@@ -114,7 +130,7 @@ macro_rules! entry_points {
 macro_rules! entry_point {
     ([info] $result:tt $first:literal, $name:ident($($row:tt)*) $($rest:tt)*) => {
         $crate::api::entry::entry_point! { [] $result $first,
-            $name($($row)* param_name: Enum, param_value_size: Size, param_value: Address, param_value_size_ret: Words,)
+            $name($($row)* param_name: Enum, param_value_size: Size, param_value: Answer, param_value_size_ret: Answer,)
             $($rest)*
         }
     };
@@ -143,7 +159,8 @@ macro_rules! entry_point {
         #[allow(non_snake_case, clippy::too_many_arguments)]
         pub mod $name {
             use super::*;
-            use $crate::api::entry::{Entry, TARGETS};
+            use $crate::api::call;
+            use $crate::api::entry::{Entry, TARGETS, is_inert};
             use std::sync::atomic::{AtomicUsize, Ordering};
 
             type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
@@ -183,11 +200,31 @@ macro_rules! entry_point {
 
             #[inline(never)]
             fn body($($parameter: $type,)* target: usize) -> $result {
-                let words = &mut [$($parameter.word()),*];
-                Word::from_word($crate::api::call::run(&ENTRY, target, words, #[inline(always)] |call| _ = call.$handler($($argument),*)))
+                let words = [$($parameter.word()),*];
+                if is_inert!($handler, words) && let Some(_passing) = call::pass(&ENTRY, &words) {
+                    // SAFETY: the application's own call, to the function that it would have reached without us.
+                    return Word::from_word(unsafe { forward(target, &words) });
+                }
+                Word::from_word(call::run(&ENTRY, target, &mut { words }, &|call| _ = call.$handler($($argument),*)))
             }
         }
     };
 }
 
-pub(super) use {entry_point, entry_points};
+/// Whether a handler has nothing to do for these arguments but to check their handles.
+macro_rules! is_inert {
+    (plain, $words:ident) => {
+        true
+    };
+    (query, $words:ident) => {
+        $crate::api::query::is_inert($words[$words.len() - 4] as u32)
+    };
+    (set_argument, $words:ident) => {
+        $crate::api::bind::is_scalar($words[2] as usize, Word::from_word($words[3]))
+    };
+    ($other:ident, $words:ident) => {
+        false
+    };
+}
+
+pub(super) use {entry_point, entry_points, is_inert};

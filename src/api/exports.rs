@@ -2,8 +2,10 @@
 
 use super::dispatch::{self, SLOTS};
 use super::types::Ptr;
+use crate::graph::lock;
 use crate::process::{self, loaders};
 use opencl_sys as cl;
+use std::sync::Mutex;
 
 const LAYER_API_VERSION: u32 = 0x4240;
 const LAYER_NAME: u32 = 0x4241;
@@ -32,7 +34,8 @@ extern "C" fn clInitLayer(slots: u32, target: Ptr<usize>, slots_out: Ptr<u32>, t
     }
     let target = target.slice((slots as usize).min(SLOTS));
     // The loader passes NULL slots through.
-    let table = Box::leak(Box::new([0; SLOTS]));
+    let mut table = Box::new([0; SLOTS]);
+    process::release_through(super::driver::release);
     if !loaders::has_earlier_copy() && process::start() {
         loaders::pin(target);
         for (slot, entry) in dispatch::slots() {
@@ -45,6 +48,9 @@ extern "C" fn clInitLayer(slots: u32, target: Ptr<usize>, slots_out: Ptr<u32>, t
     }
     slots_out.set(target.len() as u32);
     table_out.set(table.as_ptr());
+    // The loader may go on reading it, and LeakSanitizer must find it.
+    static TABLES: Mutex<Vec<Box<[usize]>>> = Mutex::new(Vec::new());
+    lock(&TABLES).push(table);
     cl::CL_SUCCESS
 }
 

@@ -55,8 +55,12 @@ fn answer_to(name: u32) -> Option<Answer> {
     })
 }
 
+#[inline(always)]
+pub fn is_inert(name: u32) -> bool {
+    answer_to(name).is_none()
+}
+
 impl Call<'_> {
-    #[inline(always)]
     pub fn query(&mut self) {
         match answer_to(self.trailing(3)).filter(|_| self.trailing::<usize>(1) != 0) {
             Some(answer) => self.query_for(answer),

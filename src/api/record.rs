@@ -116,15 +116,12 @@ impl Call<'_> {
             let target = Target::Recorded { command_buffer, command: config.command };
             let [arguments, pointers, settings] =
                 [0, 1, 2].map(|list| config.lists[list].slice(config.counts[list] as usize));
-            rebound.extend(
-                arguments.iter().map(|argument| self.bind(target, argument.index, argument.size, argument.value)),
-            );
-            for pointer in pointers {
-                rebound.push(
-                    self.graph(|graph, op| {
-                        graph.bind_pointer(op, target, pointer.index, pointer.value.word() as usize)
-                    }),
-                );
+            for &Setting { index, size, value } in arguments {
+                rebound.push((target, index, self.bind(target, index, size, value)));
+            }
+            for &Setting { index, value, .. } in pointers {
+                let old = self.graph(|graph, op| graph.bind_pointer(op, target, index, value.word() as usize));
+                rebound.push((target, index, old));
             }
             for info in settings.iter().filter_map(|setting| exec_info(setting.index, setting.size, setting.value)) {
                 if let ExecInfo::Pointers(_, pointers) = info {
@@ -136,7 +133,7 @@ impl Call<'_> {
         if self.forward() {
             self.graph(|graph, op| infos.into_iter().for_each(|(target, info)| graph.set_exec_info(op, target, info)));
         } else {
-            rebound.into_iter().rev().for_each(|rebound| self.unbind(rebound));
+            rebound.into_iter().rev().for_each(|(target, index, old)| self.unbind(target, index, old));
         }
     }
 }

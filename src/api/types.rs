@@ -14,6 +14,10 @@ pub enum Role {
     WaitList,
     EventOut,
     ErrorOut,
+    /// Where a query puts its answer, or the answer's size.
+    Answer,
+    /// Points to a kernel argument, of the size that the parameter before it says.
+    Argument,
     Blocking,
     Named(Vocabulary),
     Number,
@@ -169,6 +173,8 @@ types! {
     WaitList: Ptr<Handle> = Role::WaitList;
     EventOut: Ptr<Handle> = Role::EventOut;
     ErrorOut: Ptr<i32> = Role::ErrorOut;
+    Answer: usize = Role::Answer;
+    Argument: Ptr<usize> = Role::Argument;
     Blocking: u32 = Role::Blocking;
     Bool: u32 = Role::Named(Vocabulary::Bool);
     Enum: u32 = Role::Named(Vocabulary::Enumerant);

@@ -176,23 +176,33 @@ impl Domain {
             .filter(|&id| self.timeline.get(id).is_some())
     }
 
-    /// Whether `first` has ended by the time that `then` starts.
-    pub(super) fn is_ordered(&self, first: CommandId, then: CommandId) -> bool {
-        let Some(first_queue) = self.timeline.get(first).map(|command| command.queue) else { return true };
-        let in_order = self.queue(first_queue).is_some_and(|queue| queue.in_order);
-        let (mut open, mut seen) = (SmallVec::<[_; 8]>::from_slice(&[then]), FxHashSet::default());
+    /// Whether `from`, or a command that it follows and that is no older than `oldest`, is `wanted`.
+    /// The answer is yes if finding out takes too long.
+    fn leads_back_to(&self, from: CommandId, oldest: u64, wanted: impl Fn(CommandId, &Command) -> bool) -> bool {
+        let (mut open, mut seen) = (SmallVec::<[_; 8]>::from_slice(&[from]), FxHashSet::default());
         while let Some(id) = open.pop() {
             let Some(command) = self.timeline.get(id) else { continue };
-            if id == first
-                || command.queue == first_queue && (in_order || command.follows_all)
-                || seen.len() > SEARCH_STEPS
-            {
+            if wanted(id, command) || seen.len() >= SEARCH_STEPS {
                 return true;
             }
             let earlier = self.predecessors(command).take(SEARCH_STEPS);
-            open.extend(earlier.filter(|earlier| earlier.serial >= first.serial && seen.insert(earlier.serial)));
+            open.extend(earlier.filter(|earlier| earlier.serial >= oldest && seen.insert(earlier.serial)));
         }
         false
+    }
+
+    /// Whether `first` has ended by the time that `then` starts.
+    pub(super) fn is_ordered(&self, first: CommandId, then: CommandId) -> bool {
+        let Some(queue) = self.timeline.get(first).map(|command| command.queue) else { return true };
+        let in_order = self.queue(queue).is_some_and(|queue| queue.in_order);
+        self.leads_back_to(then, first.serial, |id, command| {
+            id == first || command.queue == queue && (in_order || command.follows_all)
+        })
+    }
+
+    /// Whether the command waits for an unset user event, directly or not.
+    pub(super) fn is_gated(&self, id: CommandId) -> bool {
+        self.leads_back_to(id, 0, |_, command| command.holds.iter().any(|&held| self[held].has(flag::UNSET_USER_EVENT)))
     }
 
     /// The pending commands that will run, oldest first: not those behind a failed or abandoned user event.

@@ -64,25 +64,22 @@ impl Tx<'_> {
         }
     }
 
-    pub(super) fn open_user_event(&mut self, slot: Slot) {
-        self.d[slot].flags |= flag::UNSET_USER_EVENT;
-        self.d[slot].detail = Some(Box::new(Detail::UnsetUserEvent(self.graph.host.cell())));
-        self.show_waiters(slot);
-    }
-
-    /// Keeps the record current, for the report after a hang.
-    pub(super) fn show_waiters(&self, slot: Slot) {
-        let event = &self.d[slot];
-        if let Some(Detail::UnsetUserEvent(cell)) = event.detail.as_deref() {
-            cell.set(Fact::UnsetUserEvent { event: event.name(), site: event.created, waiters: event.work.into() });
+    /// Keeps the record current, for the report after a hang. An event gets its cell with its first waiter.
+    pub(super) fn show_waiters(&mut self, slot: Slot) {
+        let (event, host) = (&mut self.d[slot], self.graph.host);
+        let fact = Fact::UnsetUserEvent { event: event.name(), site: event.created, waiters: event.work.into() };
+        if let Detail::UnsetUserEvent(cell) =
+            **event.detail.get_or_insert_with(|| Box::new(Detail::UnsetUserEvent(host.cell())))
+        {
+            cell.set(fact);
         }
     }
 
     pub(super) fn close_user_event(&mut self, slot: Slot) {
+        self.d[slot].flags &= !flag::UNSET_USER_EVENT;
         if let Some(&Detail::UnsetUserEvent(cell)) = self.d[slot].detail.as_deref() {
             self.graph.host.free_cell(cell);
             self.d[slot].detail = None;
-            self.d[slot].flags &= !flag::UNSET_USER_EVENT;
         }
     }
 

@@ -60,6 +60,7 @@ struct Bucket {
     value: AtomicU64,
 }
 
+#[derive(Default)]
 #[repr(C, align(128))]
 struct Shard {
     version: AtomicU64,
@@ -73,14 +74,7 @@ pub struct Index(Box<[Shard; 1 << SHARD_BITS]>);
 
 impl Index {
     pub fn new() -> Index {
-        let shard = |_| Shard {
-            version: AtomicU64::new(0),
-            capacity: AtomicUsize::new(0),
-            writer: Mutex::default(),
-            buckets: Segments::new(),
-        };
-        let shards: Box<[Shard]> = (0..1 << SHARD_BITS).map(shard).collect();
-        Index(shards.try_into().unwrap_or_else(|_| unreachable!("the length was just chosen")))
+        Index(segments::boxed_array())
     }
 
     #[inline(always)]
@@ -109,7 +103,7 @@ impl Index {
         }
         writer.0 += 1;
         shard.moving_keys(|| {
-            if writer.0 * 10 > shard.capacity.load(Relaxed) * 7 {
+            if writer.0 * 2 > shard.capacity.load(Relaxed) {
                 writer.1 += 1;
                 shard.grow(segments::capacity(writer.1));
             }

@@ -7,7 +7,7 @@ use super::object::{Detail, Id, Slot, flag};
 use super::region::Region;
 use super::validity::{Class, Parameter, Purpose};
 use super::{Graph, Handle, Op, Refusal, Tx, story};
-use crate::rules::{Kind, Name, Rule, SiteId};
+use crate::rules::{Kind, Rule, SiteId};
 
 /// More than any device takes. Tests pass absurd indices on purpose.
 const MOST_ARGUMENTS: u32 = 8192;
@@ -60,7 +60,7 @@ enum Bound {
 #[derive(Clone, Copy, Debug)]
 pub struct Binding {
     pub object: Id,
-    name: Name,
+    kind: Kind,
     site: SiteId,
     /// The fault was reported when the argument was set.
     reported: bool,
@@ -68,7 +68,7 @@ pub struct Binding {
 
 /// What an argument was before, for when the driver refuses the new value.
 #[derive(Clone, Copy, Debug)]
-pub struct Rebound(Target, u32, Bound);
+pub struct Rebound(Bound);
 
 impl Kernel {
     pub fn named(name: &str) -> Kernel {
@@ -137,22 +137,35 @@ impl Graph {
         target: Target,
         index: u32,
         value: Handle,
-        describe: impl FnOnce(Handle) -> ArgumentType,
+        describe: impl Fn(Handle) -> ArgumentType,
     ) -> Option<Rebound> {
         match self.attempt_bind(op, target, index, value, None) {
             Attempt::Done(rebound) => rebound,
-            Attempt::Suspect(class) => self.bind_suspect(op, target, index, value, class),
-            Attempt::NeedsType(kernel) => {
-                let learnt = kernel.map_or(ArgumentType::Undisclosed, describe);
-                match self.attempt_bind(op, target, index, value, Some(learnt)) {
-                    Attempt::Done(rebound) => rebound,
-                    Attempt::Suspect(class) => self.bind_suspect(op, target, index, value, class),
-                    Attempt::NeedsType(_) => None,
-                }
-            }
+            unfinished => self.finish_bind(op, (target, index), value, unfinished, &describe),
         }
     }
 
+    #[cold]
+    fn finish_bind(
+        &self,
+        op: &mut Op,
+        (target, index): (Target, u32),
+        value: Handle,
+        mut attempt: Attempt,
+        describe: &dyn Fn(Handle) -> ArgumentType,
+    ) -> Option<Rebound> {
+        if let Attempt::NeedsType(kernel) = attempt {
+            attempt =
+                self.attempt_bind(op, target, index, value, Some(kernel.map_or(ArgumentType::Undisclosed, describe)));
+        }
+        match attempt {
+            Attempt::Done(rebound) => rebound,
+            Attempt::Suspect(class) => self.bind_suspect(op, target, index, value, class),
+            Attempt::NeedsType(_) => None,
+        }
+    }
+
+    #[inline(always)]
     fn attempt_bind(
         &self,
         op: &mut Op,
@@ -226,7 +239,7 @@ impl Graph {
 
     /// The driver refused the new value.
     #[cold]
-    pub fn unbind(&self, op: &mut Op, Rebound(target, index, bound): Rebound) {
+    pub fn unbind(&self, op: &mut Op, target: Target, index: u32, Rebound(bound): Rebound) {
         self.with_target(op, target, |tx, owner, _| tx.rebind(target, owner, index, bound));
     }
 
@@ -285,7 +298,7 @@ impl Tx<'_> {
 
     #[inline(always)]
     fn rebind(&mut self, target: Target, owner: Slot, index: u32, bound: Bound) -> Option<Rebound> {
-        Some(Rebound(target, index, self.arguments(target, owner)?.replace(index, bound)))
+        Some(Rebound(self.arguments(target, owner)?.replace(index, bound)))
     }
 
     /// The call that should have replaced an argument was refused, so a stale old one is no second bug.
@@ -302,7 +315,7 @@ impl Tx<'_> {
         self.d[slot].flags |= flag::WAS_BOUND;
         // Some drivers let a kernel hold its arguments.
         self.d[kernel].flags |= self.d[slot].flags & flag::PINNED;
-        Bound::Object(Binding { object: self.d.id_of(slot), name: self.d[slot].name(), site: self.op.site, reported })
+        Bound::Object(Binding { object: self.d.id_of(slot), kind: self.d[slot].kind, site: self.op.site, reported })
     }
 
     fn pointer_binding(&mut self, kernel: Slot, pointer: Pointer) -> Bound {
@@ -357,7 +370,7 @@ impl Tx<'_> {
 
     #[cold]
     fn judge_argument(&mut self, kernel: Slot, index: Option<usize>, binding: Binding, verb: &str) {
-        let (kind, slot) = (binding.name.kind, self.d.resolve(binding.object));
+        let (kind, slot) = (binding.kind, self.d.resolve(binding.object));
         let is_deleted = slot.is_none_or(|slot| self.d[slot].is_deleted());
         let has_children = slot.is_some_and(|slot| self.d[slot].children > 0);
         if is_deleted || kind.is_allocation() {
@@ -380,7 +393,7 @@ impl Tx<'_> {
         let draft = self.finding(rule, kernel, message, verb).edit(|finding| finding.kind = kind);
         match slot {
             Some(slot) => draft.story_with(slot, Some(story::step("bound", binding.site))),
-            None => draft.step(story::step(format!("{}, released long ago, was bound", binding.name), binding.site)),
+            None => draft.step(story::step(format!("the {noun}, released long ago, was bound"), binding.site)),
         }
         .report();
     }

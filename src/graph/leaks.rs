@@ -24,24 +24,27 @@ struct Group {
 impl Graph {
     /// The leaks and a picture of all that is alive. `pending-at-exit` findings go into `op`.
     pub fn judge_exit(&self, op: &mut Op) -> (Vec<Leak>, Picture) {
-        let mut groups: BTreeMap<(SiteId, Kind, Vec<SiteId>), Group> = BTreeMap::new();
+        let mut groups: BTreeMap<_, Group> = BTreeMap::new();
         let mut everything = Folder::default();
         for domain in self.all_domains() {
             self.with(domain, op, |tx| {
                 tx.report_pending_at_exit();
                 let d = &*tx.d;
                 everything.add(d, d.alive(), |slot| !d[slot].is_deleted());
-                let mut by_tally: FxHashMap<u32, Vec<Slot>> = FxHashMap::default();
+                let mut by_origin: FxHashMap<_, Vec<Slot>> = FxHashMap::default();
                 for slot in d.alive().filter(|&slot| d[slot].refs > 0 && !d[slot].has(flag::NO_LEAK)) {
-                    by_tally.entry(d[slot].tally).or_default().push(slot);
+                    // Tests that each retain an object of their harness must stay apart.
+                    let last_retain = d[slot].history.calls(false).last().map(|calls| calls.site);
+                    by_origin.entry((d[slot].tally, last_retain)).or_default().push(slot);
                 }
-                for (tally, slots) in by_tally {
+                for ((tally, last_retain), slots) in by_origin {
                     let (first, witnesses) = (&d[slots[0]], d.witnesses(d.tallies.witness(tally)));
-                    groups.entry((first.created, first.kind, witnesses)).or_default().add(d, &slots);
+                    groups.entry((first.created, first.kind, witnesses, last_retain)).or_default().add(d, &slots);
                 }
             });
         }
-        let leaks = groups.into_iter().map(|((site, kind, witnesses), group)| group.into_leak(site, kind, witnesses));
+        let leaks =
+            groups.into_iter().map(|((site, kind, witnesses, _), group)| group.into_leak(site, kind, witnesses));
         (leaks.collect(), everything.finish())
     }
 }

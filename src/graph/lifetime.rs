@@ -177,6 +177,7 @@ impl Tx<'_> {
     fn build(&mut self, handle: Handle, new: &New, source: Option<Slot>, devices: Vec<Id>, despite_error: bool) {
         let mut parent = source.unwrap_or(NO_SLOT);
         let mut flags = source.map_or(0, |source| self.d[source].flags & flag::PINNED);
+        flags |= if new.user_event { flag::UNSET_USER_EVENT } else { 0 };
         flags |= if despite_error { flag::NO_LEAK } else { 0 };
         flags |= if new.interop || new.storage != 0 { flag::PINNED } else { 0 };
         if let Some(source) = source.filter(|_| new.original != 0 || new.kind == Kind::CommandBuffer) {
@@ -202,10 +203,7 @@ impl Tx<'_> {
             }
             _ => None,
         };
-        let slot = self.add(handle, new.kind, parent, new.bytes, flags, detail.map(Box::new));
-        if new.user_event {
-            self.open_user_event(slot);
-        }
+        self.add(handle, new.kind, parent, new.bytes, flags, detail.map(Box::new));
     }
 
     #[inline]
@@ -226,10 +224,14 @@ impl Tx<'_> {
         }
         if !kind.is_allocation() {
             let earlier = self.graph.index.insert(handle, Entry::new(self.d.id, slot, kind, true));
+            self.graph.owned.set(handle, Class::of(kind), true);
             self.d[slot].earlier = earlier;
             if let Some(earlier) = earlier.and_then(|entry| self.d.slot_of(handle, entry)) {
                 self.d.supersede(earlier, self.graph);
             }
+        }
+        if self.graph.settings.observed {
+            self.op.made = Some(self.d[slot].name());
         }
         self.tell(|d| {
             let parent = (parent != NO_SLOT).then(|| d[parent].name());
@@ -289,7 +291,9 @@ impl Tx<'_> {
     #[inline(always)]
     fn publish(&self, slot: Slot) {
         if !self.d[slot].kind.is_allocation() {
-            self.graph.index.update(self.d[slot].handle, self.d.entry(slot));
+            let object = &self.d[slot];
+            self.graph.owned.set(object.handle, Class::of(object.kind), object.refs > 0);
+            self.graph.index.update(object.handle, self.d.entry(slot));
         }
     }
 

@@ -65,14 +65,6 @@ impl Tx<'_> {
             }
     }
 
-    /// Whether an unset user event holds the command back, which can order it in ways that we cannot see.
-    fn is_gated(&self, id: CommandId) -> bool {
-        self.d
-            .timeline
-            .get(id)
-            .is_some_and(|command| command.holds.iter().any(|&held| self.d[held].has(flag::UNSET_USER_EVENT)))
-    }
-
     fn on_one_in_order_queue(&self, a: CommandId, b: CommandId) -> bool {
         let queue = |id| self.d.timeline.get(id).map(|command| command.queue);
         queue(a) == queue(b) && queue(a).and_then(|queue| self.d.queue(queue)).is_some_and(|queue| queue.in_order)
@@ -146,9 +138,12 @@ impl Tx<'_> {
             let storage = self.storage_of(access.memory);
             self.forget_finished_unmaps(storage);
             let is_open_at_start = |mapping: &&Mapping| {
-                let may_be_reordered =
-                    (self.is_gated(id) || self.is_gated(mapping.map)) && !self.on_one_in_order_queue(id, mapping.map);
-                !may_be_reordered && mapping.unmap.is_none_or(|(unmap, _)| !self.d.is_ordered(unmap, id))
+                // A user event can order commands in ways that we cannot see.
+                let may_be_reordered = || {
+                    !self.on_one_in_order_queue(id, mapping.map)
+                        && (self.d.is_gated(id) || self.d.is_gated(mapping.map))
+                };
+                mapping.unmap.is_none_or(|(unmap, _)| !self.d.is_ordered(unmap, id)) && !may_be_reordered()
             };
             let mappings = self.d.mappings.get(&storage).into_iter().flatten();
             let Some(mapping) =

@@ -2,7 +2,7 @@
 //!
 //! Each context has a [`Domain`] of its own under its own lock, as one call only changes objects of one
 //! context. Devices and adopted objects live in the root domain. An [`Index`] that is read without a lock
-//! finds a handle's domain, and answers "is this a live buffer?" by itself. At most one domain is locked at
+//! finds a handle's domain, and [`Owned`] answers "is this a live buffer?" by itself. At most one domain is locked at
 //! a time: work for another is queued as a [`Later`].
 
 mod allocations;
@@ -22,6 +22,7 @@ mod mappings;
 #[cfg(test)]
 mod model_tests;
 mod object;
+mod owned;
 mod picture;
 mod quarantine;
 mod queries;
@@ -48,6 +49,7 @@ use crate::trace::Change;
 use domain::{Domain, DomainId, ROOT};
 use index::{Entry, Index};
 use object::{Id, Slot};
+use owned::Owned;
 use segments::Segments;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
@@ -95,6 +97,7 @@ pub struct Graph {
     settings: Settings,
     host: &'static dyn Host,
     index: Index,
+    owned: Owned,
     domains: Segments<Shelf>,
     registry: Mutex<Registry>,
     serials: [AtomicU64; Kind::ALL.len()],
@@ -135,6 +138,8 @@ pub struct Op {
     pub refusal: Option<Refusal>,
     /// Releases that the caller must now make.
     pub due: SmallVec<[Deferred; 1]>,
+    /// The last object that was created, if someone listens.
+    pub made: Option<Name>,
     later: Vec<Later>,
 }
 
@@ -175,6 +180,12 @@ impl Op {
         Op { thread, calling_back, ..Op::default() }
     }
 
+    /// Whether dropping it would do nothing, which a call can tell faster than the drop.
+    #[inline(always)]
+    pub fn owns_no_memory(&self) -> bool {
+        self.findings.capacity() | self.later.capacity() == 0 && !self.due.spilled()
+    }
+
     /// Nothing needs the caller's attention.
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
@@ -188,7 +199,8 @@ impl Graph {
             settings,
             host,
             index: Index::new(),
-            domains: Segments::new(),
+            owned: Owned::new(),
+            domains: Segments::default(),
             registry: Mutex::default(),
             serials: Default::default(),
             trends: Mutex::default(),

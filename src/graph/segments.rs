@@ -5,7 +5,14 @@ use std::sync::OnceLock;
 const FIRST: usize = 8;
 
 /// Segment `n` has `FIRST << n` items.
+#[derive(Default)]
 pub struct Segments<T>([OnceLock<Box<[T]>>; 28]);
+
+/// Built on the heap, as the application's threads may have small stacks.
+pub fn boxed_array<T: Default, const N: usize>() -> Box<[T; N]> {
+    let items: Box<[T]> = (0..N).map(|_| T::default()).collect();
+    items.try_into().unwrap_or_else(|_| unreachable!("it has N items"))
+}
 
 /// The length of the first `segments` segments.
 pub const fn capacity(segments: u32) -> usize {
@@ -19,10 +26,6 @@ fn place(at: usize) -> (usize, usize) {
 }
 
 impl<T: Default> Segments<T> {
-    pub fn new() -> Self {
-        Segments(std::array::from_fn(|_| OnceLock::new()))
-    }
-
     #[inline(always)]
     pub fn get(&self, at: usize) -> Option<&T> {
         let (segment, offset) = place(at);

@@ -25,10 +25,22 @@ pub enum Class {
 }
 
 impl Class {
-    pub fn of(kind: Kind) -> Class {
-        use Class::*;
-        let classes = [Device, Context, Queue, Memory, Sampler, Program, Kernel, Event, CommandBuffer, Semaphore];
-        classes.into_iter().find(|class| class.admits(kind)).unwrap_or(Platform)
+    /// An allocation is no handle, and has no class to speak of.
+    #[inline(always)]
+    pub const fn of(kind: Kind) -> Class {
+        match kind {
+            Kind::Platform | Kind::Svm | Kind::Usm => Class::Platform,
+            Kind::Device | Kind::SubDevice => Class::Device,
+            Kind::Context => Class::Context,
+            Kind::Queue => Class::Queue,
+            Kind::Buffer | Kind::SubBuffer | Kind::Image | Kind::Pipe => Class::Memory,
+            Kind::Sampler => Class::Sampler,
+            Kind::Program => Class::Program,
+            Kind::Kernel => Class::Kernel,
+            Kind::Event => Class::Event,
+            Kind::CommandBuffer => Class::CommandBuffer,
+            Kind::Semaphore => Class::Semaphore,
+        }
     }
 
     pub const fn usual_kind(self) -> Kind {
@@ -49,12 +61,15 @@ impl Class {
 
     #[inline(always)]
     pub(super) const fn kind_bits(self) -> u32 {
-        let more = match self {
-            Class::Device => 1 << Kind::SubDevice as u32,
-            Class::Memory => 1 << Kind::SubBuffer as u32 | 1 << Kind::Image as u32 | 1 << Kind::Pipe as u32,
-            _ => 0,
+        const BITS: [u32; 11] = {
+            let (mut bits, mut at) = ([0; 11], 0);
+            while at < Kind::ALL.len() {
+                bits[Class::of(Kind::ALL[at]) as usize] |= (!Kind::ALL[at].is_allocation() as u32) << at;
+                at += 1;
+            }
+            bits
         };
-        1 << self.usual_kind() as u32 | more
+        BITS[self as usize]
     }
 
     #[inline(always)]
@@ -118,6 +133,12 @@ impl Vetted {
 }
 
 impl Graph {
+    /// Faster than `owned`, but may say no when the answer is yes.
+    #[inline(always)]
+    pub fn surely_owns(&self, handle: Handle, class: Class) -> bool {
+        self.owned.has(handle, class)
+    }
+
     /// The common case, decided without a lock: the application owns an object of the right class.
     #[inline(always)]
     pub fn owned(&self, handle: Handle, class: Class) -> Option<Vetted> {

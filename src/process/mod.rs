@@ -51,7 +51,7 @@ pub fn state() -> Option<&'static State> {
 }
 
 #[inline(always)]
-fn running() -> Option<&'static State> {
+pub fn running() -> Option<&'static State> {
     // SAFETY: it is NULL or a leaked box.
     unsafe { STATE.load(Acquire).as_ref() }
 }
@@ -157,7 +157,11 @@ impl State {
         thread.is_busy.set(true);
         let outcome = panic::catch_unwind(AssertUnwindSafe(work));
         thread.is_busy.set(false);
-        outcome.unwrap_or_default()
+        outcome.unwrap_or_else(|_| {
+            // The program may wait for a destructor callback without another call.
+            off::empty_quarantine();
+            T::default()
+        })
     }
 
     /// Makes sure that the record has a site before anything names it.

@@ -29,6 +29,16 @@ pub struct Activity {
     stack: usize,
 }
 
+/// A call in progress that took the short way.
+pub struct Passing(&'static cells::Cell);
+
+impl Drop for Passing {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.clear();
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Callback {
     pub object: Handle,
@@ -74,8 +84,8 @@ pub(super) fn forked() {
     thread.calls_until_sample.set(0);
 }
 
-/// Runs `restore` when dropped, also on the way of a C++ exception.
-struct Finally<F: FnMut()>(F);
+/// Runs its function when dropped, also on the way of a C++ exception.
+pub struct Finally<F: FnMut()>(pub F);
 
 impl<F: FnMut()> Drop for Finally<F> {
     fn drop(&mut self) {
@@ -117,6 +127,15 @@ impl Thread {
     #[inline(always)]
     pub fn op(&self) -> Op {
         Op::new(self.id.get(), self.callback.get().map_or(0, |(callback, _)| callback.object))
+    }
+
+    /// Notes a call that needs nothing else, unless it is the thread's first or is nested in another.
+    #[inline(always)]
+    pub fn pass(call: &'static CallName) -> Option<Passing> {
+        let thread = Thread::get();
+        let cell = thread.cell.get().filter(|_| thread.activity.get().is_none())?;
+        cell.set(Fact::InCall { thread: thread.id.get(), call: *call, site: SiteId::NONE });
+        Some(Passing(cell))
     }
 
     /// Begins a call whose frame is at `stack`. Returns the call that it is nested in, or `None` if it must

@@ -67,6 +67,10 @@ fn path_of(image: &Image) -> String {
 }
 
 fn mapped_file(address: usize) -> Option<String> {
+    crate::record::write::undisturbed(|| read_mapped_file(address))
+}
+
+fn read_mapped_file(address: usize) -> Option<String> {
     let maps = BufReader::new(std::fs::File::open("/proc/self/maps").ok()?);
     maps.split(b'\n').map_while(Result::ok).find_map(|line| {
         let line = String::from_utf8_lossy(&line);

@@ -155,7 +155,7 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// `arguments` has one value for each of the signature's parameters.
+/// `arguments` has a value for each of the signature's parameters, up to those that only take results.
 pub fn call_begins(signature: &'static Signature, arguments: &[Value]) -> CallSpan {
     let Some(listeners) = listeners() else { return CallSpan { listeners: None, logged: None, traced: None } };
     CallSpan {

@@ -1,0 +1,56 @@
+//! Answers "is this an owned object of that class?" in two loads, however many objects there are.
+//!
+//! It is a shadow of the address space with one byte for each 64, in pages that exist only where there are
+//! handles. It may miss an owned object, when two share a byte or a page's place; the index then decides.
+
+use super::Handle;
+use super::segments::boxed_array;
+use super::validity::Class;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+const GRANULE_BITS: u32 = 6;
+const PAGE_BITS: u32 = 20;
+const GRANULES: usize = 1 << (PAGE_BITS - GRANULE_BITS);
+/// Bounds the shadow to 64 MiB, which takes 4 GiB of heap with handles all over it.
+const PAGES: usize = 4096;
+
+struct Page {
+    number: usize,
+    marks: Box<[AtomicU8; GRANULES]>,
+}
+
+pub struct Owned(Box<[OnceLock<Page>; PAGES]>);
+
+/// Never 0. It tells apart the aligned addresses of one granule.
+#[inline(always)]
+fn mark(handle: Handle, class: Class) -> u8 {
+    (class as u8 + 1) << 3 | (handle >> 3) as u8 & 7
+}
+
+impl Owned {
+    pub fn new() -> Owned {
+        Owned(boxed_array())
+    }
+
+    #[inline(always)]
+    fn byte(&self, handle: Handle) -> Option<&AtomicU8> {
+        let page = self.0[(handle >> PAGE_BITS) % PAGES].get()?;
+        (page.number == handle >> PAGE_BITS && handle.is_multiple_of(8))
+            .then(|| &page.marks[(handle >> GRANULE_BITS) % GRANULES])
+    }
+
+    #[inline(always)]
+    pub fn has(&self, handle: Handle, class: Class) -> bool {
+        self.byte(handle).is_some_and(|byte| byte.load(Relaxed) == mark(handle, class))
+    }
+
+    #[inline(always)]
+    pub fn set(&self, handle: Handle, class: Class, is_owned: bool) {
+        if is_owned {
+            self.0[(handle >> PAGE_BITS) % PAGES]
+                .get_or_init(|| Page { number: handle >> PAGE_BITS, marks: boxed_array() });
+        }
+        self.byte(handle).inspect(|byte| byte.store(if is_owned { mark(handle, class) } else { 0 }, Relaxed));
+    }
+}
