@@ -113,7 +113,6 @@ fn an_exception_or_a_longjmp_leaves_a_callback() {
 }
 
 #[test]
-#[ignore = "the thread still counts as inside the callback"]
 fn a_deep_frame_after_a_longjmp_is_not_in_the_callback() {
     Hazard::built(Lab::new(Driver::Pocl), "escapes.cpp", &[]).with(&["jump", "deep"]).check();
 }
@@ -124,7 +123,6 @@ fn findings_on_a_small_stack() {
 }
 
 #[test]
-#[ignore = "naming a module opens a file"]
 fn the_layer_adds_no_cancellation_point() {
     let hazard = Hazard::new("cancel.c");
     assert_eq!(hazard.without_layer().status, Some(0));
@@ -135,7 +133,6 @@ fn the_layer_adds_no_cancellation_point() {
 }
 
 #[test]
-#[ignore = "the dispatch table is unreachable"]
 fn address_and_leak_sanitizer_find_nothing_in_the_layer() {
     let mut hazard = Hazard::built(Lab::new(ICD), "null_pointers.c", &["-fsanitize=address"]);
     hazard.environment.push(("ASAN_OPTIONS", "detect_leaks=1".into()));
@@ -208,7 +205,6 @@ fn sixteen_threads_share_objects() {
 
 #[test]
 #[cfg(debug_assertions)]
-#[ignore = "nothing calls process::release_through"]
 fn a_panic_turns_checking_off_and_the_program_runs_on() {
     let mut hazard = Hazard::built(Lab::new(Driver::Icd("")), "after_panic.c", &[]);
     assert_eq!(hazard.without_layer().stdout, "ran on\n");
@@ -236,6 +232,13 @@ fn a_full_disk_moves_the_findings_to_stderr() {
         );
         assert_printed(&run.stdout, &run.stderr);
     }
+}
+
+#[test]
+fn a_process_that_loses_its_record_folder_is_never_clean() {
+    let run = Hazard::new("lost_folder.c").run(&["--record", "records"], false);
+    assert_eq!(run.status, Some(24), "{}", run.stderr);
+    assert!(run.stderr.contains("error[double-release]"), "{}", run.stderr);
 }
 
 #[test]

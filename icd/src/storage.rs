@@ -51,8 +51,11 @@ impl Span {
     }
 
     pub fn read(&self) -> Vec<u8> {
+        // Not `to_vec`: if the application has freed its source, the new block may be that very memory.
+        let mut bytes = vec![0; self.size];
         // SAFETY: the range is in a block that the span keeps, or is lent by the application.
-        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.size) }.to_vec()
+        unsafe { std::ptr::copy(self.address as *const u8, bytes.as_mut_ptr(), self.size) };
+        bytes
     }
 
     pub fn write(&self, bytes: &[u8]) {

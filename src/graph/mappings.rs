@@ -30,6 +30,8 @@ pub struct Mapping {
     site: SiteId,
     map: CommandId,
     unmap: Option<(CommandId, SiteId)>,
+    /// A faulty unmap was meant for it, so that it stays open is no second bug.
+    is_excused: bool,
 }
 
 impl Tx<'_> {
@@ -75,7 +77,7 @@ impl Tx<'_> {
         let access = Access { memory, region: map.region, writes: map.for_writing };
         let (storage, mapping) = (
             self.storage_of(memory),
-            Mapping { access, host: map.host.clone(), site: self.op.site, map: id, unmap: None },
+            Mapping { access, host: map.host.clone(), site: self.op.site, map: id, unmap: None, is_excused: false },
         );
         self.d.mappings.entry(storage).or_default().push(mapping);
         self.note_host_write(id, map.host.clone());
@@ -100,6 +102,9 @@ impl Tx<'_> {
             // NULL has a defined error code, and tests pass it on purpose.
             Err(_) if pointer == 0 => {}
             Err(earlier) => {
+                for mapping in self.d.mappings.get_mut(&storage).into_iter().flatten() {
+                    mapping.is_excused |= (mapping.host.start..=mapping.host.end).contains(&pointer);
+                }
                 let (message, creation) = (
                     format!("the unmapped pointer is no open mapping of {}", self.title(memory)),
                     self.creation(memory),
@@ -143,7 +148,9 @@ impl Tx<'_> {
                     !self.on_one_in_order_queue(id, mapping.map)
                         && (self.d.is_gated(id) || self.d.is_gated(mapping.map))
                 };
-                mapping.unmap.is_none_or(|(unmap, _)| !self.d.is_ordered(unmap, id)) && !may_be_reordered()
+                mapping.unmap.is_none_or(|(unmap, _)| !self.d.is_ordered(unmap, id))
+                    && !mapping.is_excused
+                    && !may_be_reordered()
             };
             let mappings = self.d.mappings.get(&storage).into_iter().flatten();
             let Some(mapping) =
@@ -172,7 +179,7 @@ impl Tx<'_> {
     pub(super) fn check_release_while_mapped(&mut self, slot: Slot) {
         let mappings = self.d.mappings.get(&self.storage_of(slot)).into_iter().flatten();
         let open: Vec<_> = mappings
-            .filter(|mapping| mapping.access.memory == slot && mapping.unmap.is_none())
+            .filter(|mapping| mapping.access.memory == slot && mapping.unmap.is_none() && !mapping.is_excused)
             .map(|mapping| mapping.site)
             .collect();
         if let Some(&last) = open.last() {

@@ -214,6 +214,8 @@ impl Tx<'_> {
         {
             return self.judge_released(earlier, class, at, purpose);
         }
+        // The wrong release stands for the right one, so that the object is no leak as well.
+        self.d[slot].flags |= if purpose == Purpose::Release { flag::NO_LEAK } else { 0 };
         let message = format!("{at} must be {wanted}, but is {title}");
         self.finding(Rule::WrongType, slot, message, "passed").story_of(slot).report();
         self.refuse(Refusal::Handle(class));

@@ -98,7 +98,8 @@ impl Recorder {
             calls: AtomicU64::new(0),
             highest_site: AtomicU32::new(0),
         };
-        recorder.free_cell(recorder.cell());
+        let first_cell = recorder.cell();
+        recorder.file.as_ref().inspect(|file| file.keep_for_failure(first_cell));
         if options.suppressions.is_some() && recorder.needs_printer() {
             recorder.print(&mut lock(&recorder.outlet), &[]);
         }

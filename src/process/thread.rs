@@ -189,7 +189,13 @@ impl Thread {
 
     #[inline(always)]
     pub fn callback(&self) -> Option<Callback> {
-        self.callback.get().map(|(callback, _)| callback)
+        let (callback, entered) = self.callback.get()?;
+        // After a `longjmp` out of it, the program's own frames may reach further down than the callback did.
+        if callback.forbids_blocking && crate::stack::has_foreign_frame_at(entered) {
+            self.callback.set(None);
+            return None;
+        }
+        Some(callback)
     }
 
     /// Runs the application's code from inside the driver.

@@ -13,6 +13,7 @@ const REPEATS: u64 = 2;
 const SKIPPED: u64 = 3;
 const IN_CALL: u64 = 4;
 const UNSET_USER_EVENT: u64 = 5;
+const UNRECORDED: u64 = 6;
 
 #[derive(Debug, Default)]
 #[repr(C, align(64))]
@@ -59,6 +60,7 @@ impl Cell {
         match fact {
             Fact::Alive(tally) => self.store([ALIVE, about(tally.site, tally.kind), tally.count, tally.bytes]),
             Fact::Repeats { finding, count } => self.store([REPEATS, finding.into(), count]),
+            Fact::Unrecorded => self.store([UNRECORDED]),
             Fact::Skipped { count } => self.store([SKIPPED, count]),
             Fact::InCall { thread, call: CallName([a, b, c, d, e, f]), site } => {
                 self.store([IN_CALL, u64::from(site.0) | u64::from(thread) << 32, a, b, c, d, e, f]);
@@ -110,6 +112,7 @@ fn decode([tag, about, a, b, c, d, e, f]: [u64; 8]) -> Option<Fact> {
         SKIPPED => Fact::Skipped { count: about },
         IN_CALL => Fact::InCall { thread: high, call: CallName([a, b, c, d, e, f]), site },
         UNSET_USER_EVENT => Fact::UnsetUserEvent { event: Name { kind: kind?, serial: a }, site, waiters: b },
+        UNRECORDED => Fact::Unrecorded,
         _ => return None,
     })
 }

@@ -110,4 +110,6 @@ pub enum Fact {
     InCall { thread: u32, call: cells::CallName, site: SiteId },
     /// A user event without a status, created at `site`, and how many commands and threads wait on it.
     UnsetUserEvent { event: Name, site: SiteId, waiters: u64 },
+    /// The process can no longer append to its record, nor perhaps remove this file.
+    Unrecorded,
 }

@@ -12,6 +12,7 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Cursor, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A multiple of every page size.
@@ -21,6 +22,8 @@ pub struct RecordFile {
     path: PathBuf,
     live_path: PathBuf,
     failed: AtomicBool,
+    /// Tells of a failure even if the folder is out of reach, as after `setuid` or `chroot`.
+    failure: OnceLock<&'static Cell>,
     say: fn(&str),
 }
 
@@ -41,8 +44,13 @@ impl RecordFile {
             Err(io::ErrorKind::AlreadyExists.into())
         };
         let path = undisturbed(reserve).inspect_err(|error| say(&complaint(folder, error))).ok()?;
-        let file =
-            RecordFile { live_path: path.with_extension(LIVE_EXTENSION), path, failed: AtomicBool::new(false), say };
+        let file = RecordFile {
+            live_path: path.with_extension(LIVE_EXTENSION),
+            path,
+            failed: AtomicBool::new(false),
+            failure: OnceLock::new(),
+            say,
+        };
         file.append(&[Entry::Header(header.clone())]);
         Some(file)
     }
@@ -79,7 +87,7 @@ impl RecordFile {
             self.write(&line.get_ref()[..line.position() as usize])
         };
         if !self.has_failed() && write().is_err() {
-            self.remove_live_file();
+            self.show_failure();
         }
     }
 
@@ -94,9 +102,18 @@ impl RecordFile {
     fn fail(&self, error: &io::Error) {
         if !self.failed.swap(true, Relaxed) {
             (self.say)(&complaint(&self.path, error));
-            // A record with neither an end nor this file is read as incomplete.
-            self.remove_live_file();
+            self.show_failure();
         }
+    }
+
+    fn show_failure(&self) {
+        self.failure.get().inspect(|cell| cell.set(Fact::Unrecorded));
+        // A record with neither an end nor this file is read as incomplete.
+        self.remove_live_file();
+    }
+
+    pub fn keep_for_failure(&self, cell: &'static Cell) {
+        let _ = self.failure.set(cell);
     }
 
     fn map_chunk(&self, nth: usize) -> io::Result<&'static [Cell]> {

@@ -12,7 +12,7 @@ use super::timeline::Timeline;
 use super::words::visible;
 use crate::options::Options;
 use crate::record::read::Reader;
-use crate::record::{EXTENSION, Entry};
+use crate::record::{EXTENSION, Entry, Fact};
 use crate::rules::Severity;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -179,7 +179,8 @@ impl Session {
         for ((reader, process), live) in self.records.values_mut().zip(live) {
             reasons.extend(reader.problems());
             if !process.ended && process.header.is_some() {
-                let knows_census = live.as_ref().is_some_and(|live| live.is_whole);
+                let knows_census =
+                    live.as_ref().is_some_and(|live| live.is_whole && !live.facts.contains(&Fact::Unrecorded));
                 if let Some(live) = live {
                     process.facts = live.facts;
                 }

@@ -67,6 +67,13 @@ pub fn capture(call: Call) -> SiteId {
     SiteId(thread::enter(call))
 }
 
+/// Whether the stack address `place` lies in a running frame that is not the layer's.
+#[cold]
+pub fn has_foreign_frame_at(place: usize) -> bool {
+    let is_own = |code: usize| Process::get().images.at(code - 1).is_some_and(|(image, _)| image.is_this_code());
+    system::owner_of(place).is_some_and(|code| !is_own(code))
+}
+
 /// Any id from 1 to the highest that `capture` has returned.
 pub fn site(id: SiteId) -> Site {
     let trace = shared::with(|shared| shared.depot.get(id)).flatten();

@@ -12,22 +12,38 @@ unsafe extern "C" {
 
 /// Gives `visit` the return address of each frame above the stack address `anchor`, until it returns false.
 pub fn walk(anchor: usize, mut visit: impl FnMut(usize) -> bool) {
+    let mut passed = false;
+    each_frame(&mut |address, sp| {
+        passed |= sp > anchor;
+        !passed || visit(address)
+    });
+}
+
+/// A return address in the function whose frame holds the stack address `place`, if the unwinder gets there.
+pub fn owner_of(place: usize) -> Option<usize> {
+    let (mut below, mut owner) = (None, None);
+    each_frame(&mut |address, sp| {
+        if sp > place {
+            owner = below;
+        }
+        below = Some(address).filter(|&address| address != 0);
+        sp <= place
+    });
+    owner
+}
+
+fn each_frame(mut visit: Visit) {
     unsafe extern "C" fn each(frame: *mut c_void, visit: *mut c_void) -> c_int {
         const GO_ON: c_int = 0;
         const STOP: c_int = 4;
         let mut interrupted = 0;
-        // SAFETY: `frame` comes from the unwinder, and `visit` is the closure below.
+        // SAFETY: `frame` comes from the unwinder, and `visit` is the caller's.
         unsafe {
             // A signal leaves the address of an instruction, where a call leaves the address after one.
             let address = _Unwind_GetIPInfo(frame, &mut interrupted) + usize::from(interrupted != 0);
             if (*visit.cast::<Visit>())(address, _Unwind_GetCFA(frame)) { GO_ON } else { STOP }
         }
     }
-    let mut passed = false;
-    let mut visit: Visit = &mut |address, sp| {
-        passed |= sp > anchor;
-        !passed || visit(address)
-    };
     // SAFETY: `visit` outlives the call.
     unsafe { _Unwind_Backtrace(each, (&raw mut visit).cast()) };
 }
