@@ -5,6 +5,8 @@ use crate::probes::last_call;
 use crate::probes::rig::{lacks, succeeded};
 use std::collections::HashSet;
 use std::sync::Barrier;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const THREADS: u32 = 4;
@@ -257,19 +259,30 @@ fn together(work: impl Fn() -> Outcome<u32> + Sync) -> Outcome<u32> {
 
 /// Retains come first and alone, so that a race shows as a wrong count before it can show as a crash.
 fn concurrent_counts(rig: &Rig) -> Outcome {
-    const BATCH: u32 = 1000;
-    /// Long enough for two threads to meet on a busy machine.
-    const SPELL: Duration = Duration::from_millis(150);
+    const BATCH: u32 = 100;
+    /// Threads that share a core take turns far less often, so this many show that they really ran at once.
+    const TURNS: u32 = 10_000;
+    let longest = Duration::from_millis(if std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+        1500
+    } else {
+        100
+    });
     let buffer = rig.blank_buffer()?;
     let destruction = rig.watch_memory(buffer)?;
     let objects = Counted::one_of_each(rig, buffer)?;
     let mut retained = Vec::new();
     for object in &objects {
         last_call::note(&format!("one of many retains of the {}", object.kind));
+        let (batches, turns, start) = (AtomicU32::new(0), AtomicU32::new(0), Instant::now());
         let retains = together(|| {
-            let start = Instant::now();
-            let batches = (0u32..).take_while(|&done| done == 0 || start.elapsed() < SPELL);
-            batches.map(|_| object.change(BATCH, 0).map(|()| BATCH)).sum()
+            let (mut done, mut expected) = (0, 0);
+            while done == 0 || turns.load(Relaxed) < TURNS && start.elapsed() < longest {
+                object.change(BATCH, 0)?;
+                let batch = batches.fetch_add(1, Relaxed);
+                turns.fetch_add((batch != expected).into(), Relaxed);
+                (done, expected) = (done + BATCH, batch + 1);
+            }
+            Ok(done)
         })?;
         object.has_at_least(1 + retains)?;
         retained.push(retains);
@@ -277,7 +290,7 @@ fn concurrent_counts(rig: &Rig) -> Outcome {
     // A queue's release is a flush, which takes too long for so many.
     for (object, retains) in objects.iter().zip(retained).filter(|(object, _)| object.kind != "queue") {
         last_call::note(&format!("one of many retains and releases of the {}", object.kind));
-        together(|| (0..10 * BATCH).try_for_each(|_| object.change(1, 1)).map(|()| 0))?;
+        together(|| (0..100 * BATCH).try_for_each(|_| object.change(1, 1)).map(|()| 0))?;
         together(|| object.change(0, retains / THREADS).map(|()| 0))?;
         object.has_at_least(1)?;
     }
