@@ -8,7 +8,7 @@ use crate::graph::{
     Action, ArgumentType, Class, Free, Graph, Handle, Map, New, Op, Order, Parameter, Proof, Purpose, Refusal, Region,
     Span, Target, Token, Work, lock,
 };
-use crate::rules::{Kind, Rule, SiteId};
+use crate::rules::{Kind, Rule, SiteId, State};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -176,7 +176,7 @@ impl World {
         if argument.is_none_or(|id| self.model.objects[id].context == self.model.objects[kernel].context) {
             self.model.objects[kernel].arguments[index] = argument;
         } else {
-            self.call(|graph, op| graph.unbind(op, rebound.unwrap()));
+            self.call(|graph, op| graph.unbind(op, target, index as u32, rebound.unwrap()));
         }
     }
 
@@ -298,6 +298,11 @@ impl World {
         let (names, states) = (lock(&self.listener.names), lock(&self.listener.states));
         for (id, (object, state)) in self.model.objects.iter().zip(self.model.states()).enumerate() {
             assert_eq!(states[&names[id]], state, "object {id} at {:?}: {object:?}", self.site);
+            if object.kind != Kind::Svm && !self.driver.has_reused_address_of(id) {
+                let (handle, class) = (self.handle(id), self.class(id));
+                let answers = [self.graph.owned(handle, class).is_some(), self.graph.surely_owns(handle, class)];
+                assert_eq!(answers, [state == State::Owned; 2], "the answers without a lock for {object:?}");
+            }
             let is_visible = object.references > 0 || object.has_destructor;
             assert!(
                 !is_visible || self.driver.exists[id] == kept_without_layer[id],
