@@ -135,6 +135,9 @@ fn the_layer_adds_no_cancellation_point() {
 #[test]
 fn address_and_leak_sanitizer_find_nothing_in_the_layer() {
     let mut hazard = Hazard::built(Lab::new(ICD), "null_pointers.c", &["-fsanitize=address"]);
+    // Older sanitizers fail on kernels with much address randomisation. Containers may not let it be turned off.
+    // SAFETY: it changes only how this thread's children are laid out.
+    unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) };
     hazard.environment.push(("ASAN_OPTIONS", "detect_leaks=1".into()));
     hazard.check();
     hazard.on_wheel_loader().check();
@@ -189,7 +192,7 @@ fn a_broken_pipe_raises_no_signal() {
 
 #[test]
 fn a_chain_of_a_million_events_takes_bounded_memory() {
-    let bare = Hazard::new("chain.c").bare(true);
+    let bare = Hazard::new("chain.c").bare_and_long(true);
     assert_eq!(bare.status, Some(0), "{bare:?}");
     assert_printed(&bare.stdout, &bare.stderr);
     let grown_kib: u64 = bare.stdout.split(' ').next().unwrap().parse().unwrap();

@@ -124,6 +124,20 @@ impl Hazard {
         outcome(command)
     }
 
+    /// As `bare`, with a time limit that a debug build meets for millions of calls on a loaded machine.
+    pub fn bare_and_long(&self, plants: bool) -> Outcome {
+        let usual = self.command(&self.program, plants);
+        let mut command = Command::new("timeout");
+        command.args(["-k", "5", "1800"]).arg(&self.program).args(&self.arguments).current_dir(self.lab.path(""));
+        for (name, value) in usual.get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        outcome(command)
+    }
+
     pub fn run(&self, flags: &[&str], plants: bool) -> Run {
         let mut command = self.command(CLSAN, plants);
         command.arg("run").args(flags).args(["--json", "report.json", "--"]).arg(&self.program).args(&self.arguments);
