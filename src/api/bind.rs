@@ -2,8 +2,8 @@
 
 use super::call::Call;
 use super::driver;
-use super::types::Words;
-use crate::graph::{Class, ExecInfo, Handle, Purpose, Rebound, Target};
+use super::types::{Word, Words};
+use crate::graph::{Class, ExecInfo, Handle, Purpose, Target};
 use opencl_sys as cl;
 
 const POINTER: usize = size_of::<usize>();
@@ -39,40 +39,44 @@ impl Call<'_> {
     pub fn set_argument(&mut self, kernel: Handle, index: u32, size: usize, value: Words) {
         let target = Target::Kernel(kernel);
         let is_admitted = self.admit_one(kernel, Class::Kernel, Purpose::Use);
-        let rebound = if is_admitted { self.bind(target, index, size, value) } else { None };
-        if !self.forward() {
-            self.unbind(target, index, rebound);
+        let changed = is_admitted && self.bind(target, index, size, value);
+        if !self.forward() && changed {
+            self.unbind(target, index);
         }
     }
 
     #[inline(always)]
-    pub fn bind(&mut self, target: Target, index: u32, size: usize, value: Words) -> Option<Rebound> {
+    pub fn bind(&mut self, target: Target, index: u32, size: usize, value: Words) -> bool {
         if is_scalar(size, value) {
-            return None;
+            return false;
         }
-        let value = value.get().unwrap_or(0);
+        let (address, value) = (value.word() as Handle, value.get().unwrap_or(0));
         if value != 0 {
             self.take_stack();
         }
         let describe = |kernel| driver::argument_type(kernel, index);
-        self.graph(
+        let changed = self.graph(
             #[inline(always)]
             |graph, op| graph.bind(op, target, index, value, describe),
-        )
+        );
+        if !self.op.findings.is_empty() {
+            self.graph(|graph, op| graph.explain_missing_ampersand(op, address));
+        }
+        changed
     }
 
     #[cold]
-    pub fn unbind(&mut self, target: Target, index: u32, rebound: Option<Rebound>) {
-        self.graph(|graph, op| rebound.map(|rebound| graph.unbind(op, target, index, rebound)));
+    pub fn unbind(&mut self, target: Target, index: u32) {
+        self.graph(|graph, op| graph.unbind(op, target, index));
     }
 
     pub fn set_pointer_argument(&mut self, kernel: Handle, index: u32, address: usize) {
         self.take_stack();
         let target = Target::Kernel(kernel);
-        let rebound =
-            self.admit(Purpose::Use).then(|| self.graph(|graph, op| graph.bind_pointer(op, target, index, address)));
-        if !self.forward() {
-            self.unbind(target, index, rebound.flatten());
+        let changed =
+            self.admit(Purpose::Use) && self.graph(|graph, op| graph.bind_pointer(op, target, index, address));
+        if !self.forward() && changed {
+            self.unbind(target, index);
         }
     }
 

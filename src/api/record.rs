@@ -111,17 +111,17 @@ impl Call<'_> {
 
     fn update_dispatches(&mut self, configs: Vec<DispatchConfig>) {
         self.take_stack();
-        let (command_buffer, mut rebound, mut infos) = (self.argument(0), Vec::new(), Vec::new());
+        let (command_buffer, mut changed, mut infos) = (self.argument(0), Vec::new(), Vec::new());
         for config in if self.admit(Purpose::Use) { &configs[..] } else { &[] } {
             let target = Target::Recorded { command_buffer, command: config.command };
             let [arguments, pointers, settings] =
                 [0, 1, 2].map(|list| config.lists[list].slice(config.counts[list] as usize));
             for &Setting { index, size, value } in arguments {
-                rebound.push((target, index, self.bind(target, index, size, value)));
+                changed.extend(self.bind(target, index, size, value).then_some((target, index)));
             }
             for &Setting { index, value, .. } in pointers {
-                let old = self.graph(|graph, op| graph.bind_pointer(op, target, index, value.word() as usize));
-                rebound.push((target, index, old));
+                let is_changed = self.graph(|graph, op| graph.bind_pointer(op, target, index, value.word() as usize));
+                changed.extend(is_changed.then_some((target, index)));
             }
             for info in settings.iter().filter_map(|setting| exec_info(setting.index, setting.size, setting.value)) {
                 if let ExecInfo::Pointers(_, pointers) = info {
@@ -133,7 +133,7 @@ impl Call<'_> {
         if self.forward() {
             self.graph(|graph, op| infos.into_iter().for_each(|(target, info)| graph.set_exec_info(op, target, info)));
         } else {
-            rebound.into_iter().rev().for_each(|(target, index, old)| self.unbind(target, index, old));
+            changed.into_iter().for_each(|(target, index)| self.unbind(target, index));
         }
     }
 }

@@ -7,7 +7,7 @@ use super::records::Records;
 use super::terminal::{cannot, say, shown};
 use super::{attach, cache, status};
 use crate::report::session::{Ending, Outputs, Session};
-use std::ffi::OsString;
+use std::ffi::{CStr, OsString};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -66,12 +66,21 @@ pub fn run(arguments: Arguments) -> Result<u8, String> {
         }
     }
     let verdict = session.finish(records.path(), ending);
+    // The shell would have said so, but now sees only our exit status.
+    if let End::Signalled(signal) = outcome.end {
+        say(format_args!("{} was killed by signal {signal} ({})", shown(command.get_program()), describe(signal)));
+    }
     Ok(match outcome.end {
         End::Exited(0) => status::of(&verdict, &options),
         End::Exited(own) => own,
         End::Signalled(signal) => status::SIGNAL_BASE + signal,
         End::TimedOut => status::TIMED_OUT,
     })
+}
+
+fn describe(signal: u8) -> String {
+    // SAFETY: `strsignal` returns a string for any number, and no other thread calls it.
+    unsafe { CStr::from_ptr(libc::strsignal(signal.into())) }.to_string_lossy().into_owned()
 }
 
 /// Every process appends to the trace. Links, devices and pipes stay in place.

@@ -6,12 +6,12 @@
 
 use super::domain::DomainId;
 use super::object::Slot;
-use super::segments::{self, Segments};
+use super::segments::boxed_array;
 use super::{Handle, lock};
 use crate::rules::Kind;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
+use std::sync::{Mutex, OnceLock};
 
 const SHARD_BITS: u32 = 7;
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -64,17 +64,18 @@ struct Bucket {
 #[repr(C, align(128))]
 struct Shard {
     version: AtomicU64,
-    capacity: AtomicUsize,
-    /// Keys and segments in use.
-    writer: Mutex<(usize, u32)>,
-    buckets: Segments<Bucket>,
+    level: AtomicUsize,
+    /// How many keys there are.
+    writer: Mutex<usize>,
+    /// Each twice as long as the last. Only the one at `level` is in use, but a reader may still be in another.
+    tables: [OnceLock<Box<[Bucket]>>; 26],
 }
 
 pub struct Index(Box<[Shard; 1 << SHARD_BITS]>);
 
 impl Index {
     pub fn new() -> Index {
-        Index(segments::boxed_array())
+        Index(boxed_array())
     }
 
     #[inline(always)]
@@ -101,13 +102,12 @@ impl Index {
             bucket.value.store(entry.0.get(), Relaxed);
             return earlier;
         }
-        writer.0 += 1;
+        *writer += 1;
         shard.moving_keys(|| {
-            if writer.0 * 2 > shard.capacity.load(Relaxed) {
-                writer.1 += 1;
-                shard.grow(segments::capacity(writer.1));
+            if *writer * 5 > shard.table().len() * 3 {
+                shard.grow();
             }
-            shard.place(handle, entry.0.get());
+            place(shard.table(), handle, entry.0.get());
         });
         None
     }
@@ -127,8 +127,8 @@ impl Index {
         let shard = self.shard(handle);
         let mut writer = lock(&shard.writer);
         if let Some((at, _)) = shard.probe(handle).filter(|(_, bucket)| bucket.is(entry)) {
-            writer.0 -= 1;
-            shard.moving_keys(|| shard.close_gap(at));
+            *writer -= 1;
+            shard.moving_keys(|| close_gap(shard.table(), at));
         }
     }
 }
@@ -151,29 +151,43 @@ impl Bucket {
     }
 }
 
+/// The places to look for `handle` in, in order.
 #[inline(always)]
-fn home(handle: Handle, capacity: usize) -> usize {
-    // Two rounds, as allocators hand out addresses at fixed strides, which one multiplication clusters.
-    let mixed = (handle as u64).wrapping_mul(GOLDEN);
-    ((((mixed ^ mixed >> 32).wrapping_mul(GOLDEN) >> 32) * capacity as u64) >> 32) as usize
+fn probes(table: &[Bucket], handle: Handle) -> impl Iterator<Item = (usize, &Bucket)> {
+    // Both halves of the product, as allocators hand out addresses at fixed strides, which one half clusters.
+    let product = u128::from(handle as u64) * u128::from(GOLDEN);
+    let home = ((product >> 64) as u64 ^ (product as u64).swap_bytes()) as usize;
+    (0..table.len()).map(move |step| home.wrapping_add(step) & (table.len() - 1)).map(|at| (at, &table[at]))
 }
 
-#[inline(always)]
-fn after(at: usize, capacity: usize) -> usize {
-    if at + 1 == capacity { 0 } else { at + 1 }
+fn place(table: &[Bucket], handle: Handle, value: u64) {
+    let (_, bucket) =
+        probes(table, handle).find(|(_, bucket)| bucket.key.load(Relaxed) == 0).expect("a table is never full");
+    bucket.value.store(value, Relaxed);
+    bucket.key.store(handle, Relaxed);
+}
+
+/// Empties a bucket and places the rest of its run again, so that no probe stops short.
+fn close_gap(table: &[Bucket], at: usize) {
+    table[at].take();
+    let run =
+        (1..table.len()).map(|step| table[(at + step) & (table.len() - 1)].take()).take_while(|&(key, _)| key != 0);
+    run.for_each(|(key, value)| place(table, key, value));
 }
 
 impl Shard {
     #[inline(always)]
+    fn table(&self) -> &[Bucket] {
+        self.tables.get(self.level.load(Relaxed)).and_then(OnceLock::get).map_or(&[], |table| table)
+    }
+
+    #[inline(always)]
     fn probe(&self, handle: Handle) -> Option<(usize, &Bucket)> {
-        let capacity = self.capacity.load(Relaxed);
-        let mut at = home(handle, capacity);
-        for _ in 0..capacity {
-            let bucket = self.buckets.get(at)?;
+        for (at, bucket) in probes(self.table(), handle) {
             match bucket.key.load(Relaxed) {
                 0 => break,
                 key if key == handle => return Some((at, bucket)),
-                _ => at = after(at, capacity),
+                _ => {}
             }
         }
         None
@@ -198,36 +212,12 @@ impl Shard {
         self.version.store(version + 2, Release);
     }
 
-    fn place(&self, handle: Handle, value: u64) {
-        let capacity = self.capacity.load(Relaxed);
-        let mut at = home(handle, capacity);
-        while self.buckets.get_or_grow(at).key.load(Relaxed) != 0 {
-            at = after(at, capacity);
-        }
-        let bucket = self.buckets.get_or_grow(at);
-        bucket.value.store(value, Relaxed);
-        bucket.key.store(handle, Relaxed);
-    }
-
     #[cold]
-    fn grow(&self, capacity: usize) {
-        let old = (0..self.capacity.load(Relaxed)).filter_map(|at| self.buckets.get(at));
-        let pairs: Vec<_> = old.map(Bucket::take).filter(|&(key, _)| key != 0).collect();
-        self.capacity.store(capacity, Relaxed);
-        pairs.into_iter().for_each(|(key, value)| self.place(key, value));
-    }
-
-    /// Empties a bucket and places the rest of its run again, so that no probe stops short.
-    fn close_gap(&self, mut at: usize) {
-        let capacity = self.capacity.load(Relaxed);
-        self.buckets.get_or_grow(at).take();
-        loop {
-            at = after(at, capacity);
-            match self.buckets.get_or_grow(at).take() {
-                (0, _) => return,
-                (key, value) => self.place(key, value),
-            }
-        }
+    fn grow(&self) {
+        let (old, level) = (self.table(), self.level.load(Relaxed) + 1);
+        let new = self.tables[level].get_or_init(|| (0..8 << level).map(|_| Bucket::default()).collect());
+        old.iter().map(Bucket::take).filter(|&(key, _)| key != 0).for_each(|(key, value)| place(new, key, value));
+        self.level.store(level, Relaxed);
     }
 }
 

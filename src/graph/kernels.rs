@@ -44,7 +44,8 @@ pub struct Kernel {
 
 #[derive(Clone, Default)]
 pub struct Arguments {
-    by_index: Vec<Bound>,
+    /// Each with what it replaced, for when the driver refuses the new value.
+    by_index: Vec<[Bound; 2]>,
     by_exec_info: [Vec<Bound>; 2],
     indirect: u8,
 }
@@ -66,10 +67,6 @@ pub struct Binding {
     reported: bool,
 }
 
-/// What an argument was before, for when the driver refuses the new value.
-#[derive(Clone, Copy, Debug)]
-pub struct Rebound(Bound);
-
 impl Kernel {
     pub fn named(name: &str) -> Kernel {
         Kernel { name: name.into(), types: Vec::new(), arguments: Arguments::default() }
@@ -86,12 +83,12 @@ impl Arguments {
 
     #[inline(always)]
     fn all(&self) -> impl Iterator<Item = (Option<usize>, &Bound)> {
-        let proper = self.by_index.iter().enumerate().map(|(index, bound)| (Some(index), bound));
+        let proper = self.by_index.iter().enumerate().map(|(index, [bound, _])| (Some(index), bound));
         proper.chain(self.by_exec_info.iter().flatten().map(|bound| (None, bound)))
     }
 
     pub fn mark_reported(&mut self, is_faulty: impl Fn(Id) -> bool) {
-        for bound in self.by_index.iter_mut().chain(self.by_exec_info.iter_mut().flatten()) {
+        for bound in self.by_index.iter_mut().flatten().chain(self.by_exec_info.iter_mut().flatten()) {
             if let Bound::Object(binding) = bound {
                 binding.reported |= is_faulty(binding.object);
             }
@@ -99,8 +96,9 @@ impl Arguments {
     }
 
     #[inline(always)]
-    fn replace(&mut self, index: u32, bound: Bound) -> Bound {
-        std::mem::replace(grown_to(&mut self.by_index, index), bound)
+    fn replace(&mut self, index: u32, bound: Bound) {
+        let [now, before] = grown_to(&mut self.by_index, index);
+        *before = std::mem::replace(now, bound);
     }
 }
 
@@ -121,7 +119,8 @@ impl Target {
 }
 
 enum Attempt {
-    Done(Option<Rebound>),
+    /// Whether the argument has changed.
+    Done(bool),
     /// The kernel's handle, if the driver can be asked.
     NeedsType(Option<Handle>),
     Suspect(Class),
@@ -129,7 +128,7 @@ enum Attempt {
 
 impl Graph {
     /// Binds the pointer-sized `value`. `describe` asks the driver about the argument of a kernel; it runs
-    /// without a lock, and at most once per argument.
+    /// without a lock, and at most once per argument. Returns whether there is anything to `unbind`.
     #[inline(always)]
     pub fn bind(
         &self,
@@ -138,9 +137,9 @@ impl Graph {
         index: u32,
         value: Handle,
         describe: impl Fn(Handle) -> ArgumentType,
-    ) -> Option<Rebound> {
+    ) -> bool {
         match self.attempt_bind(op, target, index, value, None) {
-            Attempt::Done(rebound) => rebound,
+            Attempt::Done(changed) => changed,
             unfinished => self.finish_bind(op, (target, index), value, unfinished, &describe),
         }
     }
@@ -153,15 +152,15 @@ impl Graph {
         value: Handle,
         mut attempt: Attempt,
         describe: &dyn Fn(Handle) -> ArgumentType,
-    ) -> Option<Rebound> {
+    ) -> bool {
         if let Attempt::NeedsType(kernel) = attempt {
             attempt =
                 self.attempt_bind(op, target, index, value, Some(kernel.map_or(ArgumentType::Undisclosed, describe)));
         }
         match attempt {
-            Attempt::Done(rebound) => rebound,
+            Attempt::Done(changed) => changed,
             Attempt::Suspect(class) => self.bind_suspect(op, target, index, value, class),
-            Attempt::NeedsType(_) => None,
+            Attempt::NeedsType(_) => false,
         }
     }
 
@@ -181,7 +180,7 @@ impl Graph {
             let Some(Detail::Kernel(Kernel { types, .. })) =
                 tx.d[kernel].detail.as_deref_mut().filter(|_| index < MOST_ARGUMENTS)
             else {
-                return Attempt::Done(None);
+                return Attempt::Done(false);
             };
             let known = grown_to(types, index);
             *known = known.or(learnt);
@@ -203,11 +202,11 @@ impl Graph {
                 };
             Attempt::Done(tx.rebind(target, owner, index, bound))
         });
-        attempt.unwrap_or(Attempt::Done(None))
+        attempt.unwrap_or(Attempt::Done(false))
     }
 
     #[cold]
-    fn bind_suspect(&self, op: &mut Op, target: Target, index: u32, value: Handle, class: Class) -> Option<Rebound> {
+    fn bind_suspect(&self, op: &mut Op, target: Target, index: u32, value: Handle, class: Class) -> bool {
         let at = Parameter::kernel_argument(index);
         let vetted = self.owned(value, class).or_else(|| self.vet(op, value, class, at, Purpose::Use));
         let own =
@@ -218,29 +217,31 @@ impl Graph {
         self.with_target(op, target, |tx, owner, kernel| {
             if tx.op.refusal.is_some() {
                 tx.excuse(target, owner, index);
-                return None;
+                return false;
             }
             let slot = tx.find(value).filter(|&slot| class.admits(tx.d[slot].kind));
             let bound = slot.map_or(Bound::Nothing, |slot| tx.binding(kernel, slot, true));
             tx.rebind(target, owner, index, bound)
-        })?
+        }) == Some(true)
     }
 
-    pub fn bind_pointer(&self, op: &mut Op, target: Target, index: u32, address: usize) -> Option<Rebound> {
+    pub fn bind_pointer(&self, op: &mut Op, target: Target, index: u32, address: usize) -> bool {
         self.with_target(op, target, |tx, owner, kernel| {
             let bound = tx.pointer_binding(kernel, Pointer { name: "arg_value", address, may_be_host: false });
             if tx.op.refusal.is_some() {
                 tx.excuse(target, owner, index);
-                return None;
+                return false;
             }
-            (index < MOST_ARGUMENTS).then(|| tx.rebind(target, owner, index, bound))?
-        })?
+            index < MOST_ARGUMENTS && tx.rebind(target, owner, index, bound)
+        }) == Some(true)
     }
 
     /// The driver refused the new value.
     #[cold]
-    pub fn unbind(&self, op: &mut Op, target: Target, index: u32, Rebound(bound): Rebound) {
-        self.with_target(op, target, |tx, owner, _| tx.rebind(target, owner, index, bound));
+    pub fn unbind(&self, op: &mut Op, target: Target, index: u32) {
+        self.with_target(op, target, |tx, owner, _| {
+            tx.arguments(target, owner).map(|all| grown_to(&mut all.by_index, index).reverse())
+        });
     }
 
     /// Before the driver sees them: reports the freed ones among `pointers`.
@@ -297,13 +298,13 @@ impl Tx<'_> {
     }
 
     #[inline(always)]
-    fn rebind(&mut self, target: Target, owner: Slot, index: u32, bound: Bound) -> Option<Rebound> {
-        Some(Rebound(self.arguments(target, owner)?.replace(index, bound)))
+    fn rebind(&mut self, target: Target, owner: Slot, index: u32, bound: Bound) -> bool {
+        self.arguments(target, owner).map(|arguments| arguments.replace(index, bound)).is_some()
     }
 
     /// The call that should have replaced an argument was refused, so a stale old one is no second bug.
     fn excuse(&mut self, target: Target, owner: Slot, index: u32) {
-        if let Some(Bound::Object(old)) =
+        if let Some([Bound::Object(old), _]) =
             self.arguments(target, owner).and_then(|all| all.by_index.get_mut(index as usize))
         {
             old.reported = true;

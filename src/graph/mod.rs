@@ -35,7 +35,7 @@ mod validity;
 pub use allocations::Free;
 pub use commands::{Order, Proof, Ticket};
 pub use enqueue::{Action, Work};
-pub use kernels::{ArgumentType, ExecInfo, Rebound, Target};
+pub use kernels::{ArgumentType, ExecInfo, Target};
 pub use lifetime::{ContextTraits, New};
 pub use mappings::Map;
 pub use object::Token;

@@ -55,6 +55,8 @@ pub mod flag {
     pub const SYNCHRONIZES_UNSEEN: u16 = 1 << 12;
 }
 
+/// The fields that most calls touch come first, to share a cache line.
+#[repr(C)]
 pub struct Object {
     pub handle: Handle,
     pub generation: u32,
@@ -66,10 +68,11 @@ pub struct Object {
     pub children: u32,
     /// Holds by pending commands and waiting threads.
     pub work: u32,
-    pub parent: Slot,
-    pub tally: u32,
     /// An event's pending command. For the other kinds a hint: the last command that held the object.
     pub command: Place,
+    pub history: History,
+    pub parent: Slot,
+    pub tally: u32,
     pub created: SiteId,
     /// The release that took `refs` to 0.
     pub released: SiteId,
@@ -79,7 +82,6 @@ pub struct Object {
     pub subject: Id,
     /// The object that had this address before.
     pub earlier: Option<Entry>,
-    pub history: History,
     pub detail: Option<Box<Detail>>,
 }
 

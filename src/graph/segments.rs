@@ -14,24 +14,16 @@ pub fn boxed_array<T: Default, const N: usize>() -> Box<[T; N]> {
     items.try_into().unwrap_or_else(|_| unreachable!("it has N items"))
 }
 
-/// The length of the first `segments` segments.
-pub const fn capacity(segments: u32) -> usize {
-    (FIRST << segments) - FIRST
-}
-
 #[inline(always)]
 fn place(at: usize) -> (usize, usize) {
+    if at < FIRST {
+        return (0, at);
+    }
     let bit = (at + FIRST).ilog2();
     ((bit - FIRST.ilog2()) as usize, at + FIRST - (1 << bit))
 }
 
 impl<T: Default> Segments<T> {
-    #[inline(always)]
-    pub fn get(&self, at: usize) -> Option<&T> {
-        let (segment, offset) = place(at);
-        self.0.get(segment)?.get()?.get(offset)
-    }
-
     #[inline(always)]
     pub fn get_or_grow(&self, at: usize) -> &T {
         let (segment, offset) = place(at);

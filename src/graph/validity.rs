@@ -183,6 +183,16 @@ impl Graph {
         None
     }
 
+    /// `arg_value` should point to a handle. If it is one, that is why the value behind it is none.
+    #[cold]
+    pub fn explain_missing_ampersand(&self, op: &mut Op, arg_value: Handle) {
+        let finding = op.findings.last_mut().filter(|finding| finding.rule == Rule::InvalidHandle);
+        if let Some((finding, name)) = finding.zip(self.name(arg_value)) {
+            finding.story =
+                vec![story::remark(format!("`arg_value` is {name} itself; pass the address of its variable"))];
+        }
+    }
+
     #[cold]
     pub fn report_mismatch(&self, op: &mut Op, first: Handle, stranger: Handle, at: Parameter) {
         let describe = |tx: &mut Tx, slot: Slot| {

@@ -119,7 +119,7 @@ impl Style {
             for (depth, row) in rows.iter().take(MAX_ROWS).enumerate() {
                 let is_location = location.is_some_and(|location| std::ptr::eq(location, row.frame));
                 // The first line needs no pointer.
-                let marker = if is_location && (number, depth) != (0, 0) { "  --> " } else { "      " };
+                let marker = if is_location && number == 0 && depth != 0 { "  --> " } else { "      " };
                 let mut line = format!("{:width$}  {}", function(row.frame), place(row.frame));
                 if row.folded > 0 {
                     line += &format!("  (+{})", counted(row.folded as u64, "wrapper frame", "wrapper frames"));

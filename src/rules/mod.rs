@@ -73,7 +73,7 @@ rules! {
         "retain the object for as long as its handle is stored, or release it after the last use";
     InvalidHandle "invalid-handle" Error
         "A handle is neither NULL nor a known object"
-        "check that the variable is initialised, and that it holds the handle and not its address or a host pointer";
+        "check that the variable is initialised, that it is no host pointer, and that no & is missing or extra";
     WrongType "wrong-type" Error
         "A handle names an object of another kind"
         "look for a cast, an untyped list of handles, or a wrong argument index";

@@ -104,8 +104,11 @@ impl Binary {
             if frames.is_empty() {
                 frames.push(Frame::default());
             }
-            if let Some(outermost @ Frame { function: None, .. }) = frames.last_mut() {
-                outermost.function = self.symbols.name_at(address).map(names::demangle);
+            if let Some(Frame { function, .. }) = frames.last_mut() {
+                // With -g1 a method in an anonymous namespace has only its bare name in the debug information.
+                let is_better =
+                    |symbol: &String| function.as_ref().is_none_or(|bare| symbol.ends_with(&format!("::{bare}")));
+                *function = self.symbols.name_at(address).map(names::demangle).filter(is_better).or(function.take());
             }
             frames.into_iter().map(|frame| Frame { module: self.name.clone(), offset: address, ..frame }).collect()
         };
