@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::driver;
 use super::types::{Word, Words};
-use crate::graph::{Class, ExecInfo, Handle, Purpose, Target};
+use crate::graph::{ExecInfo, Handle, Purpose, Target};
 use opencl_sys as cl;
 
 const POINTER: usize = size_of::<usize>();
@@ -35,17 +35,15 @@ pub fn is_scalar(size: usize, value: Words) -> bool {
 }
 
 impl Call<'_> {
-    #[inline(always)]
     pub fn set_argument(&mut self, kernel: Handle, index: u32, size: usize, value: Words) {
         let target = Target::Kernel(kernel);
-        let is_admitted = self.admit_one(kernel, Class::Kernel, Purpose::Use);
+        let is_admitted = self.admit(Purpose::Use);
         let changed = is_admitted && self.bind(target, index, size, value);
         if !self.forward() && changed {
             self.unbind(target, index);
         }
     }
 
-    #[inline(always)]
     pub fn bind(&mut self, target: Target, index: u32, size: usize, value: Words) -> bool {
         if is_scalar(size, value) {
             return false;
@@ -55,10 +53,7 @@ impl Call<'_> {
             self.take_stack();
         }
         let describe = |kernel| driver::argument_type(kernel, index);
-        let changed = self.graph(
-            #[inline(always)]
-            |graph, op| graph.bind(op, target, index, value, describe),
-        );
+        let changed = self.graph(|graph, op| graph.bind(op, target, index, value, describe));
         if !self.op.findings.is_empty() {
             self.graph(|graph, op| graph.explain_missing_ampersand(op, address));
         }

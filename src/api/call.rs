@@ -4,7 +4,7 @@ use super::driver;
 use super::entry::{ABSENT, Entry, Position};
 use super::types::{Ptr, Role, Word};
 use crate::graph::{Class, Graph, Handle, Op, Parameter, Purpose, Refusal, Vetted};
-use crate::process::thread::{Activity, Passing, Thread};
+use crate::process::thread::{Activity, Thread};
 use crate::process::{self, State};
 use crate::record::write::undisturbed;
 use crate::{stack, trace};
@@ -30,25 +30,13 @@ pub struct Call<'a> {
     outer: Option<Activity>,
 }
 
-/// The short way for a call that changes nothing in the graph, if it is plain that its handles are fine.
-/// The call is in progress until the result is dropped.
-#[inline(always)]
-pub fn pass(entry: &'static Entry, words: &[u64]) -> Option<Passing> {
-    let state = process::running().filter(|_| entry.has_one_context && !trace::listening())?;
-    let is_fine = |(role, &word): (&Role, &u64)| match *role {
-        Role::Handle(class) => word == 0 || state.graph.surely_owns(word as Handle, class),
-        _ => true,
-    };
-    entry.roles.iter().zip(words).all(is_fine).then(|| Thread::pass(&entry.call_name))?
-}
-
-/// The body of every entry point.
+/// The body of every entry point, unless the call takes the short way.
 #[inline(never)]
 pub fn run(entry: &'static Entry, target: usize, words: &mut [u64], handle: &dyn Fn(&mut Call)) -> u64 {
-    let Some(state) = process::state() else { return unchecked(entry, target, words) };
+    let Some(state) = process::state() else { return call_target(entry, target, words) };
     let thread = Thread::current(state);
     let Some(outer) = thread.enter(&entry.call_name, words.as_ptr() as usize) else {
-        return unchecked(entry, target, words);
+        return call_target(entry, target, words);
     };
     let op = ManuallyDrop::new(thread.op());
     let mut call = Call { entry, target, words, state, thread, op, status: 0, result: 0, event: 0, outer };
@@ -61,8 +49,8 @@ pub fn run(entry: &'static Entry, target: usize, words: &mut [u64], handle: &dyn
     call.result
 }
 
-#[cold]
-fn unchecked(entry: &Entry, target: usize, words: &[u64]) -> u64 {
+#[inline(always)]
+pub fn call_target(entry: &Entry, target: usize, words: &[u64]) -> u64 {
     // SAFETY: the application's own call, to the function that it would have reached without us.
     unsafe { (entry.forward)(target, words) }
 }
@@ -84,9 +72,12 @@ pub fn settle(state: &'static State, thread: &Thread, op: &mut Op, call: &'stati
     if !op.findings.is_empty() {
         state.guarded(thread, || state.report(op, || stack::capture(call)));
     }
-    for deferred in op.due.drain(..) {
-        driver::release(&deferred);
-        state.graph.settled(&deferred);
+    if !op.due.is_empty() {
+        for deferred in &op.due {
+            driver::release(deferred);
+            state.graph.settled(deferred);
+        }
+        op.due.clear();
     }
 }
 
@@ -135,12 +126,6 @@ impl Call<'_> {
         self.argument::<Ptr<Handle>>(at).slice(self.argument::<u32>(at - 1) as usize)
     }
 
-    /// The class of the first parameter.
-    #[inline(always)]
-    pub fn class(&self) -> Class {
-        if let Some(&Role::Handle(class)) = self.entry.roles.first() { class } else { Class::Platform }
-    }
-
     #[inline(always)]
     pub fn take_stack(&mut self) {
         self.op.site = self.state.guarded(
@@ -153,33 +138,32 @@ impl Call<'_> {
 
     /// Checks every handle among the arguments, and returns whether the call goes on.
     pub fn admit(&mut self, purpose: Purpose) -> bool {
-        let (graph, mut home, mut rest) = (&self.state.graph, Vetted::ANY_CONTEXT, self.entry.handles);
-        let mut is_fine = |handle: Handle, class| {
-            if handle == 0 || self.entry.has_one_context && graph.surely_owns(handle, class) {
-                return true;
-            }
-            let vetted = graph.owned(handle, class).filter(|vetted| !vetted.clashes_with(home));
-            vetted.inspect(|&vetted| home = home.or(vetted)).is_some()
-        };
-        while rest != 0 {
-            let at = rest.trailing_zeros() as usize;
-            rest &= rest - 1;
-            let all_fine = match self.entry.roles[at] {
-                Role::Handle(class) => is_fine(self.argument(at), class),
-                Role::Handles(class) => self.list(at).iter().all(|&handle| is_fine(handle, class)),
-                _ => self.list(at).iter().all(|&handle| is_fine(handle, Class::Event)),
-            };
-            if !all_fine {
-                return self.admit_suspects(purpose);
-            }
+        if self.entry.has_one_context && self.surely_owns_all() {
+            return true;
         }
-        true
+        let mut home = Vetted::ANY_CONTEXT;
+        let mut is_fine = |handle: Handle, class| {
+            let vetted = self.state.graph.owned(handle, class).filter(|vetted| !vetted.clashes_with(home));
+            vetted.inspect(|&vetted| home = home.or(vetted)).is_some() || handle == 0
+        };
+        let all_fine = self.entry.handle_positions().all(|at| match self.entry.roles[at] {
+            Role::Handle(class) => is_fine(self.argument(at), class),
+            Role::Handles(class) => self.list(at).iter().all(|&handle| is_fine(handle, class)),
+            _ => self.list(at).iter().all(|&handle| is_fine(handle, Class::Event)),
+        });
+        all_fine || self.admit_suspects(purpose)
     }
 
-    /// As `admit`, for a call whose only handle this is.
+    /// Whether every handle is plainly owned, whatever its context.
     #[inline(always)]
-    pub fn admit_one(&mut self, handle: Handle, class: Class, purpose: Purpose) -> bool {
-        self.state.graph.surely_owns(handle, class) || self.admit(purpose)
+    pub fn surely_owns_all(&self) -> bool {
+        let owns = |&handle: &Handle, class| self.state.graph.surely_owns(handle, class);
+        self.entry.handle_positions().all(|at| match self.entry.roles[at] {
+            Role::Handle(class) => owns(&self.argument(at), class),
+            Role::Handles(Class::Queue) => false,
+            Role::Handles(class) => self.list(at).iter().all(|handle| owns(handle, class)),
+            _ => self.list(at).iter().all(|handle| owns(handle, Class::Event)),
+        })
     }
 
     #[cold]
@@ -318,9 +302,9 @@ impl Call<'_> {
 
     #[inline(never)]
     pub fn retain(&mut self) {
-        let (handle, class) = (self.argument(0), self.class());
+        let (handle, class) = (self.argument(0), self.entry.class());
         self.take_stack();
-        self.admit_one(handle, class, Purpose::Retain);
+        self.admit(Purpose::Retain);
         if self.forward() {
             self.graph(|graph, op| graph.retain(op, handle, class));
             if self.state.options.audit_driver {
@@ -331,9 +315,9 @@ impl Call<'_> {
 
     #[inline(never)]
     pub fn release(&mut self) {
-        let (handle, class) = (self.argument(0), self.class());
+        let (handle, class) = (self.argument(0), self.entry.class());
         self.take_stack();
-        if self.admit_one(handle, class, Purpose::Release) {
+        if self.admit(Purpose::Release) {
             if class == Class::Context && self.state.graph.is_settling(handle) {
                 self.drain(handle);
             }
@@ -343,7 +327,7 @@ impl Call<'_> {
     }
 }
 
-fn invalid(class: Class) -> i32 {
+pub fn invalid(class: Class) -> i32 {
     match class {
         Class::Platform => cl::CL_INVALID_PLATFORM,
         Class::Device => cl::CL_INVALID_DEVICE,

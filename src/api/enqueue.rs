@@ -12,14 +12,17 @@ use opencl_sys as cl;
 const UNWRITTEN: Handle = Handle::MAX;
 
 impl Call<'_> {
-    /// What the parameter types say about a command.
-    #[inline(always)]
     pub fn work<'call>(&self) -> Work<'call> {
-        let mut work = Work { call: self.entry.signature.name, queue: self.argument(0), ..Work::default() };
-        let mut rest = self.entry.handles;
-        while rest != 0 {
-            let at = rest.trailing_zeros() as usize;
-            rest &= rest - 1;
+        let mut work = Work::default();
+        self.describe(&mut work);
+        work
+    }
+
+    /// Fills in what the parameter types say about a command.
+    #[inline(never)]
+    fn describe(&self, work: &mut Work) {
+        (work.call, work.queue) = (self.entry.signature.name, self.argument(0));
+        for at in self.entry.handle_positions() {
             match self.entry.roles[at] {
                 Role::Handle(Class::Queue) | Role::Handles(Class::Queue) => {}
                 Role::Handle(_) => work.objects.push(self.argument(at)),
@@ -27,14 +30,13 @@ impl Call<'_> {
                 _ => work.waits = self.list(at),
             }
         }
-        work
     }
 
     #[inline(always)]
-    pub fn enqueue<'call>(&mut self, describe: impl for<'w> FnOnce(&'w mut Work<'call>) -> &'w mut Work<'call>) {
-        let mut work = self.work();
-        describe(&mut work);
-        self.enqueue_work(&mut work);
+    pub fn enqueue<'call>(&mut self, details: impl for<'w> FnOnce(&'w mut Work<'call>) -> &'w mut Work<'call>) {
+        let mut work = Work::default();
+        self.describe(&mut work);
+        self.enqueue_work(details(&mut work));
     }
 
     #[inline(never)]
@@ -48,14 +50,20 @@ impl Call<'_> {
     }
 
     /// Checks a command and puts it on the timeline.
-    #[inline(always)]
+    #[inline]
     pub fn prepare(&mut self, work: &mut Work) -> Option<Ticket> {
         self.take_stack();
         if self.is_blocking() {
             self.may_block();
             work.is_blocking = true;
         }
-        self.admit(Purpose::Use).then(|| self.graph(|graph, op| graph.enqueue(op, work)))?
+        // The graph looks the objects up anyway, and so tells whether one may be of another context.
+        let is_plain = self.surely_owns_all();
+        let ticket = (is_plain || self.admit(Purpose::Use)).then(|| self.graph(|graph, op| graph.enqueue(op, work)))?;
+        if is_plain && (self.op.met_stranger || ticket.is_none()) {
+            self.admit(Purpose::Use);
+        }
+        ticket
     }
 
     /// Forwards a prepared command, and returns its ticket if the driver accepts it. `mapped` describes the

@@ -5,6 +5,7 @@ use crate::graph::Class;
 use crate::record::cells::CallName;
 use crate::rules::Kind;
 use crate::trace::Signature;
+use std::num::NonZeroU32;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
@@ -22,7 +23,7 @@ pub struct Entry {
     pub roles: &'static [Role],
     pub result: Role,
     /// A bit for each parameter that is a handle or a list of them.
-    pub handles: u32,
+    handles: u32,
     /// At most one parameter belongs to a context, so none can be of the wrong one.
     pub has_one_context: bool,
     /// How many parameters come before those that only take results.
@@ -97,6 +98,23 @@ impl Entry {
         Signature { index, name, parameters, subject: Kind::Platform }
     }
 
+    /// The class of the first parameter.
+    #[inline(always)]
+    pub fn class(&self) -> Class {
+        if let Some(&Role::Handle(class)) = self.roles.first() { class } else { Class::Platform }
+    }
+
+    /// Of the parameters that are handles or lists of them.
+    #[inline(always)]
+    pub fn handle_positions(&self) -> impl Iterator<Item = usize> {
+        let mut rest = self.handles;
+        std::iter::from_fn(move || {
+            let at = NonZeroU32::new(rest)?.trailing_zeros();
+            rest &= rest - 1;
+            Some(at as usize)
+        })
+    }
+
     /// A C function that checks a call and passes it on to `target`, unless all are taken.
     pub fn wrap(&self, target: usize) -> Option<usize> {
         let serves = |slot: &AtomicUsize| {
@@ -160,7 +178,8 @@ macro_rules! entry_point {
         pub mod $name {
             use super::*;
             use $crate::api::call;
-            use $crate::api::entry::{Entry, TARGETS, is_inert};
+            use $crate::api::short::{self, short_way};
+            use $crate::api::entry::{Entry, TARGETS};
             use std::sync::atomic::{AtomicUsize, Ordering};
 
             type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
@@ -201,9 +220,11 @@ macro_rules! entry_point {
             #[inline(never)]
             fn body($($parameter: $type,)* target: usize) -> $result {
                 let words = [$($parameter.word()),*];
-                if is_inert!($handler, words) && let Some(_passing) = call::pass(&ENTRY, &words) {
-                    // SAFETY: the application's own call, to the function that it would have reached without us.
-                    return Word::from_word(unsafe { forward(target, &words) });
+                if let Some(_state) = short::state(&ENTRY)
+                    $(&& short::is_fine(_state, $type, $parameter.word()))*
+                    && let Some(result) = short_way!($handler, &ENTRY, _state, target, words)
+                {
+                    return Word::from_word(result);
                 }
                 Word::from_word(call::run(&ENTRY, target, &mut { words }, &|call| _ = call.$handler($($argument),*)))
             }
@@ -211,20 +232,4 @@ macro_rules! entry_point {
     };
 }
 
-/// Whether a handler has nothing to do for these arguments but to check their handles.
-macro_rules! is_inert {
-    (plain, $words:ident) => {
-        true
-    };
-    (query, $words:ident) => {
-        $crate::api::query::is_inert($words[$words.len() - 4] as u32)
-    };
-    (set_argument, $words:ident) => {
-        $crate::api::bind::is_scalar($words[2] as usize, Word::from_word($words[3]))
-    };
-    ($other:ident, $words:ident) => {
-        false
-    };
-}
-
-pub(super) use {entry_point, entry_points, is_inert};
+pub(super) use {entry_point, entry_points};

@@ -20,5 +20,6 @@ mod programs;
 mod query;
 mod record;
 mod regions;
+mod short;
 mod types;
 mod wait;

@@ -302,9 +302,9 @@ impl Tx<'_> {
         }
     }
 
-    /// Appends `command`, whose objects are not held yet, to its queue.
+    /// Moves `command`, whose objects are not held yet, to the end of its queue.
     #[inline(always)]
-    pub(super) fn append(&mut self, mut command: Command, has_wait_list: bool) -> CommandId {
+    pub(super) fn append(&mut self, command: &mut Command, has_wait_list: bool) -> CommandId {
         let timeline = &mut self.d.timeline;
         timeline.has_several_threads |= *timeline.thread.get_or_insert(self.op.thread) != self.op.thread;
         timeline.last_serial += 1;
@@ -332,7 +332,7 @@ impl Tx<'_> {
             NO_SLOT => queue.head = place,
             previous => self.d.timeline.commands[previous as usize].next = place,
         }
-        self.d.timeline.commands[place as usize] = command;
+        std::mem::swap(&mut self.d.timeline.commands[place as usize], command);
         id
     }
 
@@ -415,36 +415,45 @@ impl Tx<'_> {
 
     fn retire(&mut self, place: Place, proof: Proof, open: &mut SmallVec<[CommandId; 8]>) {
         let timeline = &mut self.d.timeline;
-        let command = std::mem::take(&mut timeline.commands[place as usize]);
+        let command = &mut timeline.commands[place as usize];
+        let (serial, holds, host) =
+            (std::mem::take(&mut command.serial), std::mem::take(&mut command.holds), command.host.take());
+        let command @ &Command { queue: queue_slot, previous, next, event, .. } = &timeline.commands[place as usize];
+        for &earlier in command.after.iter().chain([&command.barrier]) {
+            if timeline.get(earlier).is_some() {
+                open.push(earlier);
+            }
+        }
         timeline.vacant.push(place);
-        open.extend(command.after.iter().copied().chain([command.barrier]).filter(|&id| timeline.get(id).is_some()));
-        if let Some(previous) = timeline.commands.get_mut(command.previous as usize) {
-            previous.next = command.next;
+        if let Some(previous) = timeline.commands.get_mut(previous as usize) {
+            previous.next = next;
         }
-        if let Some(next) = timeline.commands.get_mut(command.next as usize) {
-            next.previous = command.previous;
+        if let Some(next) = timeline.commands.get_mut(next as usize) {
+            next.previous = previous;
         }
-        let is_doomed = command.serial <= timeline.last_doomed;
+        let is_doomed = serial <= timeline.last_doomed;
         let is_proven = proof == Proof::Wait && !timeline.has_several_threads && !is_doomed;
-        let queue = self.d.queue_mut(command.queue);
+        let queue = self.d.queue_mut(queue_slot);
         queue.len -= 1;
         if queue.head == place {
-            queue.head = command.next;
+            queue.head = next;
         }
         if queue.tail == place {
-            queue.tail = command.previous;
+            queue.tail = previous;
         }
-        self.tell(|d| Change::Completed { command: command.serial, queue: d[command.queue].name() });
-        if let Some(effects) = &command.host {
-            self.settle_host_effects(&command, effects, proof != Proof::None && !is_doomed);
+        self.tell(|d| Change::Completed { command: serial, queue: d[queue_slot].name() });
+        if let Some(effects) = host {
+            let Command { site, subject, .. } = self.d.timeline.commands[place as usize];
+            let target = self.d.resolve(subject).unwrap_or(queue_slot);
+            self.settle_host_effects(&effects, site, target, proof != Proof::None && !is_doomed);
         }
-        if command.event != NO_SLOT {
-            self.d[command.event].command = NO_SLOT;
-            self.d[command.event].flags |= if is_proven { flag::WAITED_FOR } else { 0 };
-            self.drop_hold(command.event);
+        if event != NO_SLOT {
+            self.d[event].command = NO_SLOT;
+            self.d[event].flags |= if is_proven { flag::WAITED_FOR } else { 0 };
+            self.drop_hold(event);
         }
-        command.holds.iter().for_each(|&held| self.drop_hold(held));
-        self.drop_hold(command.queue);
+        holds.iter().for_each(|&held| self.drop_hold(held));
+        self.drop_hold(queue_slot);
     }
 }
 

@@ -11,7 +11,6 @@ use super::object::{Id, NO_SLOT, Object, Slot, Token, flag};
 use super::quarantine::Quarantine;
 use super::{Graph, Handle, Op};
 use crate::rules::{Kind, SiteId};
-use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Index, IndexMut, Range};
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,7 +21,8 @@ pub const ROOT: DomainId = 0;
 /// A deleted object's history is kept for this many later deletions. Events are counted apart, as they come
 /// and go much faster than the rest.
 const REMEMBERED_DELETIONS: usize = 16 * 1024;
-const WITNESSES: usize = 6;
+/// A harness makes a context and a queue, and the next few calls are the test's.
+const WITNESSES: usize = 8;
 
 #[derive(Default)]
 pub struct Domain {
@@ -45,7 +45,7 @@ pub struct Domain {
     pub tallies: Tallies,
     creator: u32,
     creators_latest: SiteId,
-    creators_first: SmallVec<[SiteId; WITNESSES]>,
+    creators_first: [SiteId; WITNESSES],
 }
 
 impl Index<Slot> for Domain {
@@ -206,13 +206,19 @@ impl Domain {
 
     /// Notes where the thread that made the context is, which tells the test that a worker thread works for.
     #[inline(always)]
-    pub fn witness(&mut self, op: &Op) {
-        if op.thread == self.creator && op.site != SiteId::NONE {
-            self.creators_latest = op.site;
-            if self.creators_first.len() < WITNESSES && !self.creators_first.contains(&op.site) {
-                self.creators_first.push(op.site);
+    pub fn witness(&mut self, thread: u32, site: SiteId) {
+        if thread == self.creator && site != SiteId::NONE {
+            self.creators_latest = site;
+            if self.creators_first[WITNESSES - 1] == SiteId::NONE {
+                self.note_early_site(site);
             }
         }
+    }
+
+    #[inline(never)]
+    fn note_early_site(&mut self, site: SiteId) {
+        let seen = self.creators_first.iter().take_while(|&&seen| seen != SiteId::NONE).count();
+        self.creators_first[seen] = site;
     }
 
     /// `NONE` for the creator's own calls, which speak for themselves.
@@ -221,6 +227,9 @@ impl Domain {
     }
 
     pub fn witnesses(&self, first: SiteId) -> Vec<SiteId> {
-        if first == SiteId::NONE { Vec::new() } else { [&[first], &self.creators_first[..]].concat() }
+        let mut sites: Vec<_> =
+            [first].into_iter().chain(self.creators_first).take_while(|&site| site != SiteId::NONE).collect();
+        sites.dedup();
+        sites
     }
 }

@@ -206,7 +206,7 @@ impl Tx<'_> {
         let mut print = Footprint::default();
         self.gather_objects(work, &mut print);
         self.gather_waits(work.waits, &mut print);
-        print.command.after.extend(work.follows.iter().map(|ticket| ticket.command));
+        work.follows.iter().for_each(|ticket| print.command.after.push(ticket.command));
         for pointer in &work.pointers {
             self.gather_pointer(*pointer, &mut print);
         }
@@ -216,22 +216,24 @@ impl Tx<'_> {
         if self.op.refusal.is_some() {
             return None;
         }
-        print.host.writes.extend(work.target.clone());
+        if let Some(target) = &work.target {
+            print.host.writes.push(target.clone());
+        }
         if let Some(source) =
             work.source.filter(|source| !work.is_blocking && self.live_allocation_at(source.start).is_none())
         {
             print.host.source = self.sample(source);
         }
-        let Footprint { mut command, accesses, host, pinned } = print;
-        (command.queue, command.site, command.order, command.pins_event) = (queue, self.op.site, work.order, pinned);
+        let Footprint { command, accesses, host, pinned } = &mut print;
+        (command.queue, command.site, command.order, command.pins_event) = (queue, self.op.site, work.order, *pinned);
         self.d.host_writes.roaming += u32::from(host.reaches_everything);
-        command.host = (!host.is_empty()).then(|| Box::new(host));
+        command.host = (!host.is_empty()).then(|| Box::new(std::mem::take(host)));
         if !self.d.allocations.is_empty() {
-            self.note_queue_of_allocations(&command);
+            self.note_queue_of_allocations(command);
         }
         let id = self.append(command, !work.waits.is_empty());
         if !accesses.is_empty() {
-            self.check_use_while_mapped(id, &accesses);
+            self.check_use_while_mapped(id, accesses);
         }
         match work.action {
             Action::None => {}
@@ -252,7 +254,10 @@ impl Tx<'_> {
     #[inline(always)]
     fn gather_objects(&mut self, work: &Work, print: &mut Footprint) {
         for &handle in &work.objects {
-            let Some(slot) = self.find_alive(handle) else { continue };
+            let Some(slot) = self.find_alive(handle) else {
+                self.op.met_stranger = true;
+                continue;
+            };
             self.gather(slot, print);
             match self.d[slot].kind {
                 Kind::Kernel => self.gather_launch(slot, print),
@@ -303,11 +308,16 @@ impl Tx<'_> {
             if entry.domain() == ROOT && self.d.id != ROOT {
                 self.op.later.push(Later::ForgetCommands);
             }
-            let Some(event) = self.d.slot_of(handle, entry) else { continue };
+            let Some(event) = self.d.slot_of(handle, entry) else {
+                self.op.met_stranger = true;
+                continue;
+            };
             if self.d[event].kind == Kind::Event && !self.d[event].is_deleted() {
                 print.command.holds.push(event);
                 print.pinned |= self.d[event].has(flag::PINNED) && self.d[event].command != NO_SLOT;
-                print.command.after.extend(self.d.timeline.at(self.d[event].command));
+                if let Some(earlier) = self.d.timeline.at(self.d[event].command) {
+                    print.command.after.push(earlier);
+                }
             }
         }
     }

@@ -131,7 +131,8 @@ impl Tx<'_> {
         }
     }
 
-    pub(super) fn settle_host_effects(&mut self, command: &Command, effects: &HostEffects, ran: bool) {
+    /// The command that was enqueued at `site`, to transfer to `target`, is retired.
+    pub(super) fn settle_host_effects(&mut self, effects: &HostEffects, site: SiteId, target: Slot, ran: bool) {
         let (now, writes) = (self.graph.transfer_clock.load(SeqCst), &mut self.d.host_writes);
         writes.roaming -= u32::from(effects.reaches_everything);
         for written in effects.written() {
@@ -149,22 +150,21 @@ impl Tx<'_> {
         if let Some(sample) = effects.source.as_ref().filter(|_| ran) {
             match self.hash(&sample.span) {
                 Some(hash) if hash == sample.hash => {}
-                Some(_) => self.suspect(command, sample, "overwritten or freed"),
-                None => self.suspect(command, sample, "freed"),
+                Some(_) => self.suspect(site, target, sample, "overwritten or freed"),
+                None => self.suspect(site, target, sample, "freed"),
             }
         }
     }
 
     #[cold]
-    fn suspect(&mut self, command: &Command, sample: &Sample, fate: &str) {
-        let target = self.d.resolve(command.subject).unwrap_or(command.queue);
+    fn suspect(&mut self, site: SiteId, target: Slot, sample: &Sample, fate: &str) {
         let (size, known_at) = (Bytes(sample.span.len() as u64), self.op.site);
         let message = format!(
             "the source ({size}) of a non-blocking transfer to {} was {fate} before the command was known complete",
             self.title(target)
         );
         let mut finding = self.finding(Rule::HostMemoryChanged, target, message, "enqueued").into_finding();
-        (finding.blamed.site, finding.bytes) = (command.site, size.0);
+        (finding.blamed.site, finding.bytes) = (site, size.0);
         finding
             .story
             .extend((known_at != SiteId::NONE).then(|| story::step("the command was first known complete", known_at)));

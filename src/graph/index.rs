@@ -151,18 +151,17 @@ impl Bucket {
     }
 }
 
-/// The places to look for `handle` in, in order.
+/// Where the search for `handle` starts, before it is cut to a table's length.
 #[inline(always)]
-fn probes(table: &[Bucket], handle: Handle) -> impl Iterator<Item = (usize, &Bucket)> {
+fn home(handle: Handle) -> usize {
     // Both halves of the product, as allocators hand out addresses at fixed strides, which one half clusters.
     let product = u128::from(handle as u64) * u128::from(GOLDEN);
-    let home = ((product >> 64) as u64 ^ (product as u64).swap_bytes()) as usize;
-    (0..table.len()).map(move |step| home.wrapping_add(step) & (table.len() - 1)).map(|at| (at, &table[at]))
+    ((product >> 64) as u64 ^ (product as u64).swap_bytes()) as usize & usize::MAX >> 1
 }
 
 fn place(table: &[Bucket], handle: Handle, value: u64) {
-    let (_, bucket) =
-        probes(table, handle).find(|(_, bucket)| bucket.key.load(Relaxed) == 0).expect("a table is never full");
+    let mut buckets = (home(handle)..).map(|at| &table[at & (table.len() - 1)]);
+    let bucket = buckets.find(|bucket| bucket.key.load(Relaxed) == 0).expect("a table is never full");
     bucket.value.store(value, Relaxed);
     bucket.key.store(handle, Relaxed);
 }
@@ -183,14 +182,19 @@ impl Shard {
 
     #[inline(always)]
     fn probe(&self, handle: Handle) -> Option<(usize, &Bucket)> {
-        for (at, bucket) in probes(self.table(), handle) {
+        let table = self.table();
+        let (mask, start) = (table.len().wrapping_sub(1), home(handle));
+        let mut at = start;
+        loop {
+            let bucket = table.get(at & mask)?;
             match bucket.key.load(Relaxed) {
-                0 => break,
-                key if key == handle => return Some((at, bucket)),
-                _ => {}
+                0 => return None,
+                key if key == handle => return Some((at & mask, bucket)),
+                // A reader that races with writers may never see a gap.
+                _ if at - start > mask => return None,
+                _ => at += 1,
             }
         }
-        None
     }
 
     #[inline(always)]

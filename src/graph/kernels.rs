@@ -71,6 +71,19 @@ impl Kernel {
     pub fn named(name: &str) -> Kernel {
         Kernel { name: name.into(), types: Vec::new(), arguments: Arguments::default() }
     }
+
+    /// Binds an owned memory object, if the argument is known to take one.
+    #[inline(always)]
+    pub(super) fn bind_memory(&mut self, index: u32, object: Id, kind: Kind, site: SiteId) -> bool {
+        let (declared, bound) = (self.types.get(index as usize), self.arguments.by_index.get_mut(index as usize));
+        let (Some(Some(ArgumentType::Object(Class::Memory) | ArgumentType::Undisclosed)), Some([now, before])) =
+            (declared, bound)
+        else {
+            return false;
+        };
+        *before = std::mem::replace(now, Bound::Object(Binding { object, kind, site, reported: false }));
+        true
+    }
 }
 
 impl Arguments {
@@ -129,7 +142,6 @@ enum Attempt {
 impl Graph {
     /// Binds the pointer-sized `value`. `describe` asks the driver about the argument of a kernel; it runs
     /// without a lock, and at most once per argument. Returns whether there is anything to `unbind`.
-    #[inline(always)]
     pub fn bind(
         &self,
         op: &mut Op,
@@ -138,33 +150,16 @@ impl Graph {
         value: Handle,
         describe: impl Fn(Handle) -> ArgumentType,
     ) -> bool {
-        match self.attempt_bind(op, target, index, value, None) {
-            Attempt::Done(changed) => changed,
-            unfinished => self.finish_bind(op, (target, index), value, unfinished, &describe),
+        let mut learnt = None;
+        loop {
+            match self.attempt_bind(op, target, index, value, learnt) {
+                Attempt::Done(changed) => return changed,
+                Attempt::Suspect(class) => return self.bind_suspect(op, target, index, value, class),
+                Attempt::NeedsType(kernel) => learnt = Some(kernel.map_or(ArgumentType::Undisclosed, &describe)),
+            }
         }
     }
 
-    #[cold]
-    fn finish_bind(
-        &self,
-        op: &mut Op,
-        (target, index): (Target, u32),
-        value: Handle,
-        mut attempt: Attempt,
-        describe: &dyn Fn(Handle) -> ArgumentType,
-    ) -> bool {
-        if let Attempt::NeedsType(kernel) = attempt {
-            attempt =
-                self.attempt_bind(op, target, index, value, Some(kernel.map_or(ArgumentType::Undisclosed, describe)));
-        }
-        match attempt {
-            Attempt::Done(changed) => changed,
-            Attempt::Suspect(class) => self.bind_suspect(op, target, index, value, class),
-            Attempt::NeedsType(_) => false,
-        }
-    }
-
-    #[inline(always)]
     fn attempt_bind(
         &self,
         op: &mut Op,
@@ -173,7 +168,6 @@ impl Graph {
         value: Handle,
         learnt: Option<ArgumentType>,
     ) -> Attempt {
-        // Looked up first, so that its cache miss overlaps with taking the lock.
         let entry = self.index.get(value);
         let attempt = self.with_target(op, target, |tx, owner, kernel| {
             let askable = tx.d.traits.describes_arguments.then_some(tx.d[kernel].handle);

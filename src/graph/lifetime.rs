@@ -111,6 +111,7 @@ impl Graph {
     }
 
     /// After the driver accepted the retain, so that our count is never above the driver's.
+    #[inline]
     pub fn retain(&self, op: &mut Op, handle: Handle, class: Class) {
         self.with_object(handle, op, |tx, slot| {
             let object = &mut tx.d[slot];
@@ -126,6 +127,7 @@ impl Graph {
     }
 
     /// Before the driver hears of it, as it may reuse the address at once.
+    #[inline]
     pub fn release(&self, op: &mut Op, handle: Handle, class: Class) {
         self.with_object(handle, op, |tx, slot| {
             let object = &mut tx.d[slot];
@@ -243,7 +245,7 @@ impl Tx<'_> {
         slot
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn release_last(&mut self, slot: Slot) {
         if self.d[slot].has(flag::UNSET_USER_EVENT) {
             self.abandon_user_event(slot);

@@ -26,6 +26,7 @@ mod owned;
 mod picture;
 mod quarantine;
 mod queries;
+mod quick;
 mod recordings;
 mod region;
 mod segments;
@@ -40,6 +41,7 @@ pub use lifetime::{ContextTraits, New};
 pub use mappings::Map;
 pub use object::Token;
 pub use quarantine::Deferred;
+pub use quick::Caller;
 pub use region::{Region, Span};
 pub use validity::{Class, Parameter, Purpose, Vetted};
 
@@ -138,6 +140,8 @@ pub struct Op {
     pub refusal: Option<Refusal>,
     /// Releases that the caller must now make.
     pub due: SmallVec<[Deferred; 1]>,
+    /// A command named an object that its queue's context does not have.
+    pub met_stranger: bool,
     /// The last object that was created, if someone listens.
     pub made: Option<Name>,
     later: Vec<Later>,
@@ -229,7 +233,7 @@ impl Graph {
     fn with<T>(&self, domain: DomainId, op: &mut Op, work: impl FnOnce(&mut Tx) -> T) -> T {
         let result = {
             let mut d = lock(&self.shelf(domain).domain);
-            d.witness(op);
+            d.witness(op.thread, op.site);
             work(&mut Tx { graph: self, d: &mut d, op })
         };
         if !op.later.is_empty() {

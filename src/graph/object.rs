@@ -153,14 +153,21 @@ struct Touch {
 impl History {
     const SITES: usize = 32;
 
-    #[inline]
+    #[inline(always)]
     pub fn note(&mut self, site: SiteId, is_release: bool) {
         let key = site.0 << 1 | u32::from(is_release);
-        let has_room = self.0.len() < Self::SITES;
         match self.0.iter_mut().find(|touch| touch.key == key) {
             Some(touch) => touch.count = touch.count.saturating_add(1),
-            None if has_room || site == SiteId::NONE => self.0.push(Touch { key, count: 1 }),
-            None => self.note(SiteId::NONE, is_release),
+            None => self.note_new(site, key),
+        }
+    }
+
+    #[inline(never)]
+    fn note_new(&mut self, site: SiteId, key: u32) {
+        if self.0.len() < Self::SITES || site == SiteId::NONE {
+            self.0.push(Touch { key, count: 1 });
+        } else {
+            self.note(SiteId::NONE, key & 1 != 0);
         }
     }
 

@@ -15,6 +15,8 @@ const GRANULES: usize = 1 << (PAGE_BITS - GRANULE_BITS);
 /// Bounds the shadow to 64 MiB, which takes 4 GiB of heap with handles all over it.
 const PAGES: usize = 4096;
 
+const RETAINED: u8 = 1 << 7;
+
 struct Page {
     number: usize,
     marks: Box<[AtomicU8; GRANULES]>,
@@ -42,7 +44,21 @@ impl Owned {
 
     #[inline(always)]
     pub fn has(&self, handle: Handle, class: Class) -> bool {
-        self.byte(handle).is_some_and(|byte| byte.load(Relaxed) == mark(handle, class))
+        self.byte(handle).is_some_and(|byte| byte.load(Relaxed) & !RETAINED == mark(handle, class))
+    }
+
+    /// Only a hint.
+    #[inline(always)]
+    pub fn was_retained(&self, handle: Handle) -> bool {
+        self.byte(handle).is_some_and(|byte| byte.load(Relaxed) & RETAINED != 0)
+    }
+
+    #[inline(always)]
+    pub fn note_retain(&self, handle: Handle) {
+        if let Some(byte) = self.byte(handle).filter(|byte| byte.load(Relaxed) & RETAINED == 0) {
+            // Not a store, which could bring back the mark of a neighbour that has just been released.
+            byte.fetch_or(RETAINED, Relaxed);
+        }
     }
 
     #[inline(always)]

@@ -30,12 +30,14 @@ pub struct Activity {
 }
 
 /// A call in progress that took the short way.
-pub struct Passing(&'static cells::Cell);
+pub struct Passing {
+    pub thread: &'static Thread,
+}
 
 impl Drop for Passing {
     #[inline(always)]
     fn drop(&mut self) {
-        self.0.clear();
+        self.thread.resume(None);
     }
 }
 
@@ -120,6 +122,7 @@ impl Thread {
         }
     }
 
+    #[inline(always)]
     pub fn id(&self) -> u32 {
         self.id.get()
     }
@@ -129,21 +132,27 @@ impl Thread {
         Op::new(self.id.get(), self.callback.get().map_or(0, |(callback, _)| callback.object))
     }
 
-    /// Notes a call that needs nothing else, unless it is the thread's first or is nested in another.
+    /// Begins a call, unless it is the thread's first or is nested in something.
     #[inline(always)]
     pub fn pass(call: &'static CallName) -> Option<Passing> {
+        let in_this_frame = std::mem::MaybeUninit::<u8>::uninit();
+        let stack = in_this_frame.as_ptr() as usize;
         let thread = Thread::get();
-        let cell = thread.cell.get().filter(|_| thread.activity.get().is_none())?;
-        cell.set(Fact::InCall { thread: thread.id.get(), call: *call, site: SiteId::NONE });
-        Some(Passing(cell))
+        thread.cell.get().filter(|_| thread.is_outermost())?;
+        thread.resume(Some(Activity { call, site: SiteId::NONE, stack }));
+        Some(Passing { thread })
+    }
+
+    #[inline(always)]
+    fn is_outermost(&self) -> bool {
+        self.activity.get().is_none() && self.callback.get().is_none()
     }
 
     /// Begins a call whose frame is at `stack`. Returns the call that it is nested in, or `None` if it must
     /// pass unchecked.
     #[inline(always)]
     pub fn enter(&self, call: &'static CallName, stack: usize) -> Option<Option<Activity>> {
-        let is_outermost = self.activity.get().is_none() && self.callback.get().is_none();
-        let outer = if is_outermost { None } else { self.enter_nested(call, stack)? };
+        let outer = if self.is_outermost() { None } else { self.enter_nested(call, stack)? };
         self.resume(Some(Activity { call, site: SiteId::NONE, stack }));
         Some(outer)
     }
