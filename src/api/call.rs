@@ -60,9 +60,7 @@ impl Drop for Call<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         self.thread.resume(self.outer);
-        if !self.op.owns_no_memory() {
-            drop(std::mem::take(&mut *self.op));
-        }
+        self.op.free_memory();
     }
 }
 
@@ -158,12 +156,18 @@ impl Call<'_> {
     #[inline(always)]
     pub fn surely_owns_all(&self) -> bool {
         let owns = |&handle: &Handle, class| self.state.graph.surely_owns(handle, class);
-        self.entry.handle_positions().all(|at| match self.entry.roles[at] {
-            Role::Handle(class) => owns(&self.argument(at), class),
-            Role::Handles(Class::Queue) => false,
-            Role::Handles(class) => self.list(at).iter().all(|handle| owns(handle, class)),
-            _ => self.list(at).iter().all(|handle| owns(handle, Class::Event)),
-        })
+        for at in self.entry.handle_positions() {
+            let is_owned = match self.entry.roles[at] {
+                Role::Handle(class) => owns(&self.argument(at), class),
+                Role::Handles(Class::Queue) => false,
+                Role::Handles(class) => self.list(at).iter().all(|handle| owns(handle, class)),
+                _ => self.list(at).iter().all(|handle| owns(handle, Class::Event)),
+            };
+            if !is_owned {
+                return false;
+            }
+        }
+        true
     }
 
     #[cold]
@@ -283,6 +287,8 @@ impl Call<'_> {
     fn refuse(&mut self, refusal: Refusal) {
         self.status = match refusal {
             Refusal::Postponed => return,
+            // As a kernel argument it is a device queue.
+            Refusal::Handle(Class::Queue) if self.entry.roles.contains(&Role::Argument) => cl::CL_INVALID_DEVICE_QUEUE,
             Refusal::Handle(class) => invalid(class),
             Refusal::WaitList => cl::CL_INVALID_EVENT_WAIT_LIST,
             Refusal::KernelArguments => cl::CL_INVALID_KERNEL_ARGS,

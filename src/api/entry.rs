@@ -219,14 +219,20 @@ macro_rules! entry_point {
 
             #[inline(never)]
             fn body($($parameter: $type,)* target: usize) -> $result {
-                let words = [$($parameter.word()),*];
+                let _words = [$($parameter.word()),*];
                 if let Some(_state) = short::state(&ENTRY)
                     $(&& short::is_fine(_state, $type, $parameter.word()))*
-                    && let Some(result) = short_way!($handler, &ENTRY, _state, target, words)
+                    && let Some(result) = short_way!($handler, &ENTRY, _state, target, _words)
                 {
                     return Word::from_word(result);
                 }
-                Word::from_word(call::run(&ENTRY, target, &mut { words }, &|call| _ = call.$handler($($argument),*)))
+                long_way($($parameter,)* target)
+            }
+
+            #[inline(never)]
+            fn long_way($($parameter: $type,)* target: usize) -> $result {
+                let mut words = [$($parameter.word()),*];
+                Word::from_word(call::run(&ENTRY, target, &mut words, &|call| _ = call.$handler($($argument),*)))
             }
         }
     };

@@ -11,6 +11,7 @@ use crate::process::{self, State};
 use crate::rules::SiteId;
 use crate::{stack, trace};
 use opencl_sys as cl;
+use std::mem::ManuallyDrop;
 
 /// The state, if calls may take the short way.
 #[inline(always)]
@@ -56,7 +57,7 @@ pub(super) use short_way;
 /// A call that changes nothing in the graph.
 #[inline(always)]
 pub fn pass(entry: &'static Entry, target: usize, words: &[u64]) -> Option<u64> {
-    let _passing = Thread::pass(&entry.call_name)?;
+    let _noted = Thread::note(&entry.call_name)?;
     Some(call::call_target(entry, target, words))
 }
 
@@ -88,11 +89,13 @@ fn in_full(
     site: SiteId,
     operation: impl FnOnce(&mut Op),
 ) -> Option<Refusal> {
-    let mut op = Op::new(thread.id(), 0);
+    let mut op = ManuallyDrop::new(Op::new(thread.id(), 0));
     op.site = site;
     state.guarded(thread, || operation(&mut op));
     call::settle(state, thread, &mut op, &entry.signature.name);
-    op.refusal
+    let refusal = op.refusal;
+    op.free_memory();
+    refusal
 }
 
 #[inline(always)]

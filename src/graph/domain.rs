@@ -7,7 +7,7 @@ use super::host_memory::HostWrites;
 use super::index::Entry;
 use super::lifetime::ContextTraits;
 use super::mappings::Mappings;
-use super::object::{Id, NO_SLOT, Object, Slot, Token, flag};
+use super::object::{History, Id, NO_SLOT, Object, Slot, Token, flag};
 use super::quarantine::Quarantine;
 use super::{Graph, Handle, Op};
 use crate::rules::{Kind, SiteId};
@@ -119,34 +119,23 @@ impl Domain {
         std::iter::successors(Some(slot), |&slot| Some(self[slot].parent).filter(|&parent| parent != NO_SLOT))
     }
 
+    /// The caller sets the parent, bytes, flags and detail. A vacant slot has no holds and no history.
     #[inline(always)]
     pub fn insert(&mut self, handle: Handle, kind: Kind, site: SiteId, graph: &Graph) -> Slot {
         self.generation = self.generation.checked_add(1).unwrap_or(1);
-        let object = Object {
-            handle,
-            generation: self.generation,
-            kind,
-            flags: 0,
-            refs: 1,
-            children: 0,
-            work: 0,
-            parent: NO_SLOT,
-            tally: NO_SLOT,
-            command: NO_SLOT,
-            created: site,
-            released: SiteId::NONE,
-            serial: self.next_serial(kind, graph),
-            bytes: 0,
-            subject: Id::default(),
-            earlier: None,
-            history: Default::default(),
-            detail: None,
-        };
-        if let Some(slot) = self.vacant.pop() {
-            self[slot] = object;
-            return slot;
-        }
-        self.objects.push(object);
+        let (generation, serial) = (self.generation, self.next_serial(kind, graph));
+        let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
+        // Field by field: building it aside and copying it stalls the processor.
+        let object = &mut self[slot];
+        (object.handle, object.generation, object.kind, object.serial) = (handle, generation, kind, serial);
+        (object.refs, object.created, object.released) = (1, site, SiteId::NONE);
+        (object.tally, object.command, object.subject, object.earlier) = (NO_SLOT, NO_SLOT, Id::default(), None);
+        slot
+    }
+
+    #[inline(never)]
+    fn grow(&mut self) -> Slot {
+        self.objects.push(Object::default());
         (self.objects.len() - 1) as Slot
     }
 
@@ -200,7 +189,7 @@ impl Domain {
             graph.index.remove(handle, self.entry(slot));
         }
         let object = &mut self[slot];
-        (object.handle, object.generation, object.detail) = (0, 0, None);
+        (object.handle, object.generation, object.detail, object.history) = (0, 0, None, History::default());
         self.vacant.push(slot);
     }
 

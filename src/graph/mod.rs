@@ -57,7 +57,7 @@ use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 
 /// An OpenCL handle or an SVM pointer, as a number: it is never read through.
 pub type Handle = usize;
@@ -175,7 +175,16 @@ struct Tx<'a> {
 /// A panic turns checking off, so whatever a poisoned lock guards is only read on the way out.
 #[inline(always)]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    #[cold]
+    fn wait<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+    // Unlike `lock`, this is small enough to be inlined.
+    match mutex.try_lock() {
+        Ok(guard) => guard,
+        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Err(TryLockError::WouldBlock) => wait(mutex),
+    }
 }
 
 impl Op {
@@ -184,10 +193,12 @@ impl Op {
         Op { thread, calling_back, ..Op::default() }
     }
 
-    /// Whether dropping it would do nothing, which a call can tell faster than the drop.
+    /// Stands in for the drop, which costs more than seeing that there is nothing to drop.
     #[inline(always)]
-    pub fn owns_no_memory(&self) -> bool {
-        self.findings.capacity() | self.later.capacity() == 0 && !self.due.spilled()
+    pub fn free_memory(&mut self) {
+        if self.findings.capacity() | self.later.capacity() != 0 || self.due.spilled() {
+            *self = Op::default();
+        }
     }
 
     /// Nothing needs the caller's attention.

@@ -56,6 +56,7 @@ pub mod flag {
 }
 
 /// The fields that most calls touch come first, to share a cache line.
+#[derive(Default)]
 #[repr(C)]
 pub struct Object {
     pub handle: Handle,

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 const GRANULE_BITS: u32 = 6;
 const PAGE_BITS: u32 = 20;
+const PAGE_MASK: usize = (1 << PAGE_BITS) - 1;
 const GRANULES: usize = 1 << (PAGE_BITS - GRANULE_BITS);
 /// Bounds the shadow to 64 MiB, which takes 4 GiB of heap with handles all over it.
 const PAGES: usize = 4096;
@@ -18,7 +19,7 @@ const PAGES: usize = 4096;
 const RETAINED: u8 = 1 << 7;
 
 struct Page {
-    number: usize,
+    start: usize,
     marks: Box<[AtomicU8; GRANULES]>,
 }
 
@@ -38,8 +39,8 @@ impl Owned {
     #[inline(always)]
     fn byte(&self, handle: Handle) -> Option<&AtomicU8> {
         let page = self.0[(handle >> PAGE_BITS) % PAGES].get()?;
-        (page.number == handle >> PAGE_BITS && handle.is_multiple_of(8))
-            .then(|| &page.marks[(handle >> GRANULE_BITS) % GRANULES])
+        // Leaving the low bits in turns away an address that is not aligned.
+        (page.start == handle & !(PAGE_MASK & !7)).then(|| &page.marks[(handle >> GRANULE_BITS) % GRANULES])
     }
 
     #[inline(always)]
@@ -65,7 +66,7 @@ impl Owned {
     pub fn set(&self, handle: Handle, class: Class, is_owned: bool) {
         if is_owned {
             self.0[(handle >> PAGE_BITS) % PAGES]
-                .get_or_init(|| Page { number: handle >> PAGE_BITS, marks: boxed_array() });
+                .get_or_init(|| Page { start: handle & !PAGE_MASK, marks: boxed_array() });
         }
         self.byte(handle).inspect(|byte| byte.store(if is_owned { mark(handle, class) } else { 0 }, Relaxed));
     }

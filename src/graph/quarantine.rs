@@ -126,20 +126,21 @@ impl Tx<'_> {
 
     #[inline(always)]
     fn defer(&mut self, slot: Slot, bytes: u64) {
-        let deferred = self.deferred(slot, bytes);
-        self.d.quarantine.queues[usize::from(deferred.kind == Kind::Event)].push_back(deferred);
+        let settings = &self.graph.settings;
         self.d.quarantine.bytes += bytes;
         loop {
             let Quarantine { queues: [others, events], bytes, .. } = &mut self.d.quarantine;
-            let oldest = match others.len() + events.len() > self.graph.settings.quarantine_objects {
+            let oldest = match others.len() + events.len() >= settings.quarantine_objects {
                 true if events.len() > others.len() => events.pop_front(),
-                false if *bytes <= self.graph.settings.quarantine_bytes => None,
+                false if *bytes <= settings.quarantine_bytes => None,
                 _ => others.pop_front(),
             };
-            let Some(oldest) = oldest else { return };
+            let Some(oldest) = oldest else { break };
             *bytes -= oldest.bytes;
             self.make_due(oldest);
         }
+        let deferred = self.deferred(slot, bytes);
+        self.d.quarantine.queues[usize::from(deferred.kind == Kind::Event)].push_back(deferred);
     }
 
     pub(super) fn drain(&mut self) {

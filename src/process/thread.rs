@@ -34,6 +34,15 @@ pub struct Passing {
     pub thread: &'static Thread,
 }
 
+pub struct Noted(&'static cells::Cell);
+
+impl Drop for Noted {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.clear();
+    }
+}
+
 impl Drop for Passing {
     #[inline(always)]
     fn drop(&mut self) {
@@ -130,6 +139,15 @@ impl Thread {
     #[inline(always)]
     pub fn op(&self) -> Op {
         Op::new(self.id.get(), self.callback.get().map_or(0, |(callback, _)| callback.object))
+    }
+
+    /// As `pass`, for a call that takes no lock and cannot be counted twice, and so only needs to be on record.
+    #[inline(always)]
+    pub fn note(call: &'static CallName) -> Option<Noted> {
+        let thread = Thread::get();
+        let cell = thread.cell.get().filter(|_| thread.activity.get().is_none())?;
+        cell.set(Fact::InCall { thread: thread.id.get(), call: *call, site: SiteId::NONE });
+        Some(Noted(cell))
     }
 
     /// Begins a call, unless it is the thread's first or is nested in something.
