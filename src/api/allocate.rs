@@ -3,7 +3,8 @@
 use super::call::Call;
 use super::callbacks::Trigger;
 use super::create::is_out_of_memory;
-use crate::graph::{Action, Free, Handle, Purpose};
+use super::driver;
+use crate::graph::{Action, Class, Free, Handle, Purpose};
 use crate::rules::Kind;
 use opencl_sys as cl;
 
@@ -28,7 +29,16 @@ impl Call<'_> {
         if blocks {
             self.may_block();
         }
-        let free = Free { kind, context: self.argument(0), address, function: self.target, blocks };
+        let context = self.argument(0);
+        // Made later, a blocking free could wait for work that the program has yet to let run.
+        let function = match blocks {
+            true if self.state.graph.owned(context, Class::Context).is_some() => {
+                driver::function(context, c"clMemFreeINTEL")
+            }
+            true => 0,
+            false => self.target,
+        };
+        let free = Free { kind, context, address, function, blocks };
         let waited_for =
             (self.admit(Purpose::Use) && address != 0).then(|| self.graph(|graph, op| graph.free(op, free)));
         if let (true, Some(allocation)) = (self.forward(), waited_for.flatten()) {

@@ -8,6 +8,7 @@ use crate::graph::{ArgumentType, Class, ContextTraits, Deferred, Handle};
 use crate::process::thread::Thread;
 use crate::rules::Kind;
 use opencl_sys as cl;
+use std::ffi::CStr;
 use std::sync::atomic::Ordering::Acquire;
 
 /// # Safety
@@ -83,6 +84,23 @@ pub fn platform_with(name: Text, function: usize) -> Option<Handle> {
     })
 }
 
+/// An extension function of the platform of `context`, or 0.
+pub fn function(context: Handle, name: &CStr) -> usize {
+    let look_up = &api::clGetExtensionFunctionAddressForPlatform::ENTRY;
+    // SAFETY: the name is a string, and a platform that has given us one such function has this call.
+    let found = platform_of(&devices_of(context))
+        .and_then(|platform| unsafe { call(look_up, &[platform.word(), name.as_ptr() as u64]) });
+    found.map_or(0, usize::from_word)
+}
+
+fn devices_of(context: Handle) -> Vec<Handle> {
+    list(&api::clGetContextInfo::ENTRY, &[context.word(), cl::CL_CONTEXT_DEVICES.word()], 0).unwrap_or_default()
+}
+
+fn platform_of(devices: &[Handle]) -> Option<Handle> {
+    value(&api::clGetDeviceInfo::ENTRY, *devices.first()?, cl::CL_DEVICE_PLATFORM)
+}
+
 pub fn extension_version(platform: Handle, extension: &str) -> Option<u32> {
     devices(platform).into_iter().find_map(|device| {
         let about = [device.word(), cl::CL_DEVICE_EXTENSIONS_WITH_VERSION.word()];
@@ -102,11 +120,8 @@ pub struct ContextFacts {
 }
 
 pub fn context_facts(context: Handle) -> ContextFacts {
-    let devices =
-        list(&api::clGetContextInfo::ENTRY, &[context.word(), cl::CL_CONTEXT_DEVICES.word()], 0).unwrap_or_default();
-    let device_info = &api::clGetDeviceInfo::ENTRY;
-    let platform = devices.first().and_then(|&device| value(device_info, device, cl::CL_DEVICE_PLATFORM));
-    let version = platform.and_then(platform_version).unwrap_or_default();
+    let (devices, device_info) = (devices_of(context), &api::clGetDeviceInfo::ENTRY);
+    let version = platform_of(&devices).and_then(platform_version).unwrap_or_default();
     let has_system_svm = |&device: &Handle| {
         let svm = value::<u64>(device_info, device, cl::CL_DEVICE_SVM_CAPABILITIES).unwrap_or(0);
         let usm = value::<u64>(device_info, device, cl::CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL).unwrap_or(0);

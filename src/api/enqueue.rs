@@ -82,7 +82,10 @@ impl Call<'_> {
         self.event = if accepted && !wanted.is_null() { event } else { 0 };
         let (returned, Some(ticket)) = (self.event, ticket) else {
             let returned = self.event;
-            self.graph(|graph, op| graph.adopt(op, returned, Kind::Event));
+            self.graph(|graph, op| match op.refusal {
+                Some(_) => graph.skipped(op, work),
+                None => graph.adopt(op, returned, Kind::Event),
+            });
             return None;
         };
         if !accepted {
@@ -91,12 +94,10 @@ impl Call<'_> {
             self.graph(|graph, op| graph.withdraw(op, ticket, work, has_ended));
             return None;
         }
-        let proof = work.is_blocking.then_some(if work.source.is_some() && work.target.is_none() {
-            Proof::Upload
-        } else {
-            Proof::Wait
-        });
         let map = mapped(self.result as usize);
+        let is_upload =
+            work.source.is_some() && work.target.is_none() || map.as_ref().is_some_and(|map| map.for_writing);
+        let proof = work.is_blocking.then_some(if is_upload { Proof::Upload } else { Proof::Wait });
         self.graph(|graph, op| graph.enqueued(op, ticket, returned, map.as_ref(), proof));
         if let Some(timing) = timing.filter(|_| event != 0) {
             timing.watch(event, wanted.is_null());

@@ -1,12 +1,13 @@
 //! SVM and USM. They have no count, nothing keeps them alive, and any pointer into one names it:
 //! `invalid-free`, `use-after-free` and `free-in-flight`.
 
-use super::commands::{Command, CommandId, Proof, Ticket};
+use super::commands::{CommandId, Proof};
 use super::domain::ROOT;
 use super::enqueue::Footprint;
 use super::object::{Detail, Slot, Token, flag};
 use super::{Graph, Handle, Op, Refusal, Tx, story};
 use crate::rules::{Kind, Rule, SiteId};
+use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
 
 #[derive(Clone, Copy)]
@@ -30,10 +31,20 @@ pub struct Free {
     pub kind: Kind,
     pub context: Handle,
     pub address: usize,
-    /// The function being called.
+    /// The function that frees it without waiting, or 0 if there is none.
     pub function: usize,
     /// It waits for the commands that use the memory.
     pub blocks: bool,
+}
+
+#[derive(Default)]
+pub struct Allocation {
+    /// The function that frees it without waiting.
+    pub free: usize,
+    /// The latest commands that use it, without those that another of them is known to follow.
+    pub(super) users: SmallVec<[CommandId; 2]>,
+    /// The `clEnqueueSVMFree` command, if that is how it was freed.
+    pub(super) freed_by: Option<CommandId>,
 }
 
 impl Graph {
@@ -51,7 +62,7 @@ impl Graph {
                 tx.disown(old);
             }
             let flags = if atomics { flag::SYNCHRONIZES_UNSEEN } else { 0 };
-            let detail = Box::new(Detail::Allocation { free: 0, only_queue: None });
+            let detail = Box::new(Detail::Allocation(Allocation::default()));
             let slot = tx.add(range.start, kind, context, range.len() as u64, flags, Some(detail));
             tx.d.allocations.insert(range.start, slot);
         });
@@ -64,7 +75,7 @@ impl Graph {
             _ => (tx.d.id == ROOT).then_some(None),
         })?;
         known.unwrap_or_else(|| {
-            self.judge_foreign_free(op, free);
+            self.judge_foreign_free(op, free.kind, free.address);
             None
         })
     }
@@ -87,20 +98,11 @@ impl Graph {
             == Some(true)
     }
 
-    /// The callback of a queued free is about to run, and the memory is the application's to free.
-    pub fn hand_to_callback(&self, op: &mut Op, ticket: Ticket, pointers: &[usize]) {
-        self.with(ticket.domain, op, |tx| {
-            tx.synchronized(Proof::Signal);
-            tx.complete(ticket.command, Proof::Signal);
-            tx.excuse_from_leak(pointers, false);
-        });
-    }
-
     #[cold]
-    fn judge_foreign_free(&self, op: &mut Op, free: Free) {
+    pub(super) fn judge_foreign_free(&self, op: &mut Op, kind: Kind, address: usize) {
         for domain in self.all_domains() {
             let is_there = self.with(domain, op, |tx| {
-                let slot = tx.live_allocation_at(free.address)?;
+                let slot = tx.live_allocation_at(address)?;
                 let message = format!("{} is freed in another context than its own", tx.title(slot));
                 tx.finding(Rule::ContextMismatch, slot, message, "freed").story_of(slot).report();
                 tx.disown(slot);
@@ -111,14 +113,14 @@ impl Graph {
             }
         }
         if !self.adopting.load(Relaxed) {
-            self.with(ROOT, op, |tx| tx.report_unknown_free(free.kind, free.address));
+            self.with(ROOT, op, |tx| tx.report_unknown_free(kind, address));
         }
     }
 }
 
 impl Tx<'_> {
     /// The allocation that contains `address`, or that last did.
-    fn allocation_at(&self, address: usize) -> Option<Slot> {
+    pub(super) fn allocation_at(&self, address: usize) -> Option<Slot> {
         let (&start, &slot) = self.d.allocations.range(..=address).next_back()?;
         (address - start < self.d[slot].bytes.max(1) as usize).then_some(slot)
     }
@@ -127,46 +129,47 @@ impl Tx<'_> {
         self.allocation_at(address).filter(|&slot| self.d[slot].refs > 0)
     }
 
-    /// Finds what `pointer` points into, and reports it if that is freed.
-    pub(super) fn pointee(&mut self, pointer: Pointer) -> Pointee {
+    /// Finds what `pointer` points into for a command on `queue`, if any, and reports it if that is freed.
+    pub(super) fn pointee(&mut self, pointer: Pointer, queue: Slot) -> Pointee {
         let Some(slot) = self.allocation_at(pointer.address) else { return Pointee::Host };
         let object = &self.d[slot];
-        if object.refs > 0 {
+        if object.refs > 0 || self.may_overtake_free(slot, queue) {
             return Pointee::Live(slot);
         }
         // Once the driver has the memory back, malloc may hand it out as plain host memory.
-        let is_still_ours = object.has(flag::FREE_POSTPONED) || self.d.quarantine.keeps(object.handle);
-        let must_be_shared = !pointer.may_be_host && !self.d.traits.system_svm && !self.graph.adopting.load(Relaxed);
-        let is_gone = || !self.graph.adopting.load(Relaxed) && self.graph.host.is_unmapped(pointer.address);
-        if !(is_still_ours || must_be_shared || is_gone()) {
+        let (queued, is_adopting) = (self.queued_free(slot), self.graph.adopting.load(Relaxed));
+        let is_certain = object.has(flag::FREE_POSTPONED)
+            || queued.is_some_and(|free| self.d.is_gated(free))
+            || self.d.quarantine.keeps(object.handle)
+            || !is_adopting
+                && (!pointer.may_be_host && !self.d.traits.system_svm || self.graph.host.is_unmapped(pointer.address));
+        let is_likely = pointer.address == object.handle
+            && queued.is_some_and(|free| !pointer.may_be_host || self.d.timeline.get(free).is_some());
+        if !is_certain && !is_likely {
             return Pointee::Host;
         }
         let message = match pointer.address - object.handle {
             0 => format!("`{}` points to {}, which is freed", pointer.name, object.name()),
             offset => format!("`{}` points {offset} bytes into {}, which is freed", pointer.name, object.name()),
         };
-        self.finding(Rule::UseAfterFree, slot, message, "used").story_of(slot).report();
-        self.refuse(Refusal::Pointer);
+        self.finding(Rule::UseAfterFree, slot, message, "used")
+            .story_of(slot)
+            .edit(|finding| finding.uncertain = !is_certain)
+            .report();
+        if is_certain {
+            self.refuse(Refusal::Pointer);
+        }
         Pointee::Freed(slot)
     }
 
     pub(super) fn gather_pointer(&mut self, pointer: Pointer, print: &mut Footprint) {
-        if let Pointee::Live(slot) = self.pointee(pointer) {
+        if let Pointee::Live(slot) = self.pointee(pointer, print.command.queue) {
             self.gather(slot, print);
         }
     }
 
-    pub(super) fn note_queue_of_allocations(&mut self, command: &Command) {
-        for &held in &command.holds {
-            let is_idle = self.d[held].work == 0;
-            if let Some(Detail::Allocation { only_queue, .. }) = self.d[held].detail.as_deref_mut() {
-                *only_queue = Some(command.queue).filter(|&queue| is_idle || *only_queue == Some(queue));
-            }
-        }
-    }
-
     /// Reports a pointer that is not the start of a live allocation. Returns whether it is one.
-    fn is_freeable(&mut self, slot: Slot, address: usize) -> bool {
+    pub(super) fn is_freeable(&mut self, slot: Slot, address: usize) -> bool {
         let object = &self.d[slot];
         let message = match address - object.handle {
             0 if object.refs > 0 => return true,
@@ -180,7 +183,7 @@ impl Tx<'_> {
         false
     }
 
-    fn report_unknown_free(&mut self, kind: Kind, address: usize) {
+    pub(super) fn report_unknown_free(&mut self, kind: Kind, address: usize) {
         let message = format!("{address:#x} is freed, but is not {}", story::indefinite(kind.noun()));
         story::report(self.op, story::bare_finding(Rule::InvalidFree, kind, message, "freed", self.op.site));
         self.refuse(Refusal::Pointer);
@@ -190,13 +193,13 @@ impl Tx<'_> {
         if !self.is_freeable(slot, free.address) {
             return None;
         }
-        if let Some(Detail::Allocation { free: function, .. }) = self.d[slot].detail.as_deref_mut() {
-            *function = free.function;
+        if let Some(Detail::Allocation(allocation)) = self.d[slot].detail.as_deref_mut() {
+            allocation.free = free.function;
         }
         let is_busy = self.d[slot].work + self.d[slot].children > 0;
         let must_wait = free.blocks && (is_busy || self.d.host_writes.roaming > 0);
         let is_postponed = match is_busy {
-            _ if must_wait => false,
+            _ if must_wait || free.function == 0 => false,
             true => {
                 self.judge_busy_free(slot, None);
                 self.d[slot].flags |= if self.graph.settings.skips { flag::FREE_POSTPONED } else { 0 };
@@ -213,7 +216,7 @@ impl Tx<'_> {
     }
 
     /// Reports what still needs `slot` when it is freed: at once, or by the command `by`.
-    fn judge_busy_free(&mut self, slot: Slot, by: Option<CommandId>) {
+    pub(super) fn judge_busy_free(&mut self, slot: Slot, by: Option<CommandId>) {
         let is_unordered = |id: CommandId| by.is_none_or(|by| id != by && !self.d.is_ordered(id, by));
         let users: Vec<SiteId> = (self.d.runnable().into_iter())
             .filter(|&(id, command)| command.uses(self.d, slot) && is_unordered(id))
@@ -258,57 +261,5 @@ impl Tx<'_> {
             self.make_due(self.deferred(slot, 0));
         }
         self.d[slot].flags &= !flag::FREE_POSTPONED;
-    }
-
-    pub(super) fn gather_frees(&mut self, pointers: &[usize], by_callback: bool, print: &mut Footprint) {
-        let is_certain = !by_callback && !self.graph.adopting.load(Relaxed) && self.d.id != ROOT;
-        for &address in pointers.iter().filter(|&&address| address != 0) {
-            match self.allocation_at(address) {
-                Some(_) if by_callback => {}
-                Some(slot) if (is_certain || self.d[slot].refs > 0) && self.is_freeable(slot, address) => {
-                    self.gather(slot, print)
-                }
-                None if is_certain => self.report_unknown_free(Kind::Svm, address),
-                _ => {}
-            }
-        }
-    }
-
-    /// The command `by` frees `pointers` when its turn comes.
-    pub(super) fn free_in_order(&mut self, by: CommandId, pointers: &[usize], by_callback: bool) {
-        if by_callback {
-            return self.excuse_from_leak(pointers, true);
-        }
-        for &address in pointers {
-            let Some(slot) = self.live_allocation_at(address).filter(|&slot| self.d[slot].handle == address) else {
-                continue;
-            };
-            let in_one_order = matches!(self.d[slot].detail.as_deref(),
-                Some(&Detail::Allocation { only_queue: Some(queue), .. }) if self.d.queue(queue).is_some_and(|queue| queue.in_order));
-            if self.d[slot].children > 0 || self.d[slot].work > 1 && !in_one_order {
-                self.judge_busy_free(slot, Some(by));
-            }
-            self.disown(slot);
-        }
-    }
-
-    pub(super) fn take_back_frees(&mut self, by: CommandId, pointers: &[usize]) {
-        self.excuse_from_leak(pointers, false);
-        for slot in self.d.timeline.get(by).map(|command| command.holds.clone()).unwrap_or_default() {
-            if self.d[slot].kind.is_allocation() && self.d[slot].refs == 0 {
-                self.d[slot].refs = 1;
-                self.revive(slot);
-                self.d[slot].history = Default::default();
-            }
-        }
-    }
-
-    /// Memory is no leak while the callback that will free it has not run.
-    fn excuse_from_leak(&mut self, pointers: &[usize], excused: bool) {
-        for &address in pointers {
-            if let Some(slot) = self.live_allocation_at(address) {
-                self.d[slot].flags = self.d[slot].flags & !flag::NO_LEAK | if excused { flag::NO_LEAK } else { 0 };
-            }
-        }
     }
 }

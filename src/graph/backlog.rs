@@ -2,14 +2,15 @@
 
 use super::commands::{Command, CommandId, Order};
 use super::domain::ROOT;
-use super::object::{NO_SLOT, Slot, flag};
+use super::object::{Id, NO_SLOT, Slot, flag};
 use super::{Tx, story};
 use crate::rules::{Bytes, Kind, Rule, SiteId};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 /// Past this many on one queue, or twice the backlog limit, the oldest commands are forgotten.
 const REMEMBERED_COMMANDS: u32 = 32 * 1024;
+const REMEMBERED_QUEUES: usize = 1024;
 /// A few large buffers that are released before a wait are no pile.
 const PILE: u32 = 4;
 
@@ -19,6 +20,8 @@ pub struct Backlog {
     objects: u32,
     bytes: u64,
     reported: bool,
+    /// Those that were released with work on them. Nobody may ever wait for it.
+    released_queues: VecDeque<Id>,
 }
 
 /// How a queue is filling.
@@ -33,10 +36,12 @@ impl Tx<'_> {
     #[inline(always)]
     pub(super) fn count_in_backlog(&mut self, slot: Slot) {
         let object = &self.d[slot];
-        let is_part_of_owned =
-            || object.kind == Kind::SubBuffer && object.parent != NO_SLOT && self.d[object.parent].refs > 0;
-        if object.bytes > 0 && object.work > 0 && !is_part_of_owned() {
-            self.d.backlog.bytes = self.d.backlog.bytes.wrapping_add(object.bytes);
+        let (bytes, parent, is_busy) =
+            (object.bytes, object.parent, object.work > 0 || object.has(flag::HAS_BUSY_PART) && object.children == 1);
+        if is_busy && object.kind == Kind::SubBuffer && parent != NO_SLOT && self.d[parent].refs > 0 {
+            self.d[parent].flags |= flag::HAS_BUSY_PART;
+        } else if is_busy && bytes > 0 {
+            self.d.backlog.bytes = self.d.backlog.bytes.wrapping_add(bytes);
             self.d.backlog.objects += 1;
             self.d[slot].flags |= flag::BACKLOGGED;
         }
@@ -63,10 +68,21 @@ impl Tx<'_> {
         }
     }
 
+    pub(super) fn watch_released_queue(&mut self, slot: Slot) {
+        let id = self.d.id_of(slot);
+        let queues = &mut self.d.backlog.released_queues;
+        queues.push_back(id);
+        if let Some(oldest) = (queues.len() > REMEMBERED_QUEUES).then(|| queues.pop_front()).flatten()
+            && self.d.resolve(oldest).is_some_and(|queue| self.d[queue].refs == 0)
+        {
+            self.lose_track_of_queue(oldest);
+        }
+    }
+
     #[cold]
     fn judge_backlog(&mut self, slot: Slot) {
         let (settings, host) = (&self.graph.settings, self.graph.host);
-        let Backlog { objects, bytes, reported } = self.d.backlog;
+        let Backlog { objects, bytes, reported, .. } = self.d.backlog;
         let queue = self.d.queue_mut(slot);
         let (len, head) = (queue.len, queue.head);
         let (since, len_then) = *queue.filling.since.get_or_insert_with(|| (host.millis(), len));

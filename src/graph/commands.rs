@@ -49,7 +49,7 @@ pub enum Order {
 pub enum Proof {
     /// A finish, a wait or a blocking read: the driver must now report the command as ended.
     Wait,
-    /// A blocking write, which by older texts only frees its source.
+    /// A blocking write, which by older texts only frees its source, or a blocking map for one.
     Upload,
     /// A callback or a query.
     Signal,
@@ -96,6 +96,8 @@ pub struct Timeline {
     pub last_serial: u64,
     /// The commands up to this one were pending when a user event failed or was abandoned.
     pub last_doomed: u64,
+    /// Unset user events that have had a waiter.
+    pub gates: u32,
     /// The first thread that enqueued. The order of several threads' commands is only a guess.
     thread: Option<u32>,
     has_several_threads: bool,
@@ -157,9 +159,13 @@ impl Domain {
         queue
     }
 
+    pub(super) fn is_in_order(&self, queue: Slot) -> bool {
+        self.queue(queue).is_some_and(|queue| queue.in_order)
+    }
+
     /// The commands that must end before `command` starts, without those that follow from them.
     fn predecessors<'a>(&'a self, command: &'a Command) -> impl Iterator<Item = CommandId> + 'a {
-        let in_order = self.queue(command.queue).is_some_and(|queue| queue.in_order);
+        let in_order = self.is_in_order(command.queue);
         let earlier = std::iter::successors(self.timeline.at(command.previous), |&id| {
             self.timeline.at(self.timeline.get(id)?.previous)
         });
@@ -194,7 +200,7 @@ impl Domain {
     /// Whether `first` has ended by the time that `then` starts.
     pub(super) fn is_ordered(&self, first: CommandId, then: CommandId) -> bool {
         let Some(queue) = self.timeline.get(first).map(|command| command.queue) else { return true };
-        let in_order = self.queue(queue).is_some_and(|queue| queue.in_order);
+        let in_order = self.is_in_order(queue);
         self.leads_back_to(then, first.serial, |id, command| {
             id == first || command.queue == queue && (in_order || command.follows_all)
         })
@@ -202,7 +208,10 @@ impl Domain {
 
     /// Whether the command waits for an unset user event, directly or not.
     pub(super) fn is_gated(&self, id: CommandId) -> bool {
-        self.leads_back_to(id, 0, |_, command| command.holds.iter().any(|&held| self[held].has(flag::UNSET_USER_EVENT)))
+        self.timeline.gates > 0
+            && self.leads_back_to(id, 0, |_, command| {
+                command.holds.iter().any(|&held| self[held].has(flag::UNSET_USER_EVENT))
+            })
     }
 
     /// The pending commands that will run, oldest first: not those behind a failed or abandoned user event.
@@ -211,7 +220,7 @@ impl Domain {
         pending.sort_unstable_by_key(|(id, _)| id.serial);
         let (mut doomed, mut doomed_queues) = (FxHashSet::default(), FxHashSet::default());
         pending.retain(|&(id, command)| {
-            let follows_queue = command.follows_all || self.queue(command.queue).is_some_and(|queue| queue.in_order);
+            let follows_queue = command.follows_all || self.is_in_order(command.queue);
             let is_doomed = follows_queue && doomed_queues.contains(&command.queue)
                 || command.holds.iter().any(|&held| self[held].has(flag::DOOMS_WAITERS))
                 || command.after.iter().chain([&command.barrier]).any(|earlier| doomed.contains(&earlier.serial));
@@ -382,6 +391,12 @@ impl Tx<'_> {
         self.d.timeline.is_guessing = true;
         self.complete(id, Proof::None);
         self.d.timeline.is_guessing = false;
+    }
+
+    pub(super) fn lose_track_of_queue(&mut self, queue: Id) {
+        while let Some(oldest) = self.oldest(queue) {
+            self.lose_track_of(oldest);
+        }
     }
 
     pub(super) fn complete_where(&mut self, proof: Proof, is_done: impl Fn(&Domain, &Command) -> bool) {

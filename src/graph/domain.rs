@@ -105,6 +105,10 @@ impl Domain {
         Entry::new(self.id, slot, self[slot].kind, self[slot].refs > 0)
     }
 
+    pub fn object_and_timeline(&mut self, slot: Slot) -> (&mut Object, &Timeline) {
+        (&mut self.objects[slot as usize], &self.timeline)
+    }
+
     /// Every remembered object.
     pub fn slots(&self) -> impl Iterator<Item = Slot> + '_ {
         (0..self.objects.len() as Slot).filter(|&slot| self[slot].generation != 0)

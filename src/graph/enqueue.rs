@@ -171,6 +171,19 @@ impl Graph {
         }
     }
 
+    /// We kept the command from the driver. What it would have done must not be missed as a second bug.
+    #[cold]
+    pub fn skipped(&self, op: &mut Op, work: &Work) {
+        self.with_object(work.queue, op, |tx, queue| match work.action {
+            Action::Unmap { pointer, .. } => tx.excuse_mappings_at(pointer),
+            Action::Free { pointers, .. } => tx.excuse_from_leak(pointers, true),
+            _ if work.is_blocking && tx.d.queue(queue).is_some_and(|queue| queue.in_order) => {
+                tx.lose_track_of_queue(tx.d.id_of(queue))
+            }
+            _ => {}
+        });
+    }
+
     /// Whether the command uses an object that another API shares.
     pub fn is_external(&self, op: &mut Op, ticket: Ticket) -> bool {
         self.with(ticket.domain, op, |tx| tx.d.timeline.get(ticket.command).is_some_and(|command| command.pins_event))
@@ -204,6 +217,7 @@ impl Tx<'_> {
     #[inline(always)]
     fn enqueue(&mut self, queue: Slot, work: &Work) -> Option<CommandId> {
         let mut print = Footprint::default();
+        print.command.queue = queue;
         self.gather_objects(work, &mut print);
         self.gather_waits(work.waits, &mut print);
         work.follows.iter().for_each(|ticket| print.command.after.push(ticket.command));
@@ -225,13 +239,13 @@ impl Tx<'_> {
             print.host.source = self.sample(source);
         }
         let Footprint { command, accesses, host, pinned } = &mut print;
-        (command.queue, command.site, command.order, command.pins_event) = (queue, self.op.site, work.order, *pinned);
+        (command.site, command.order, command.pins_event) = (self.op.site, work.order, *pinned);
         self.d.host_writes.roaming += u32::from(host.reaches_everything);
         command.host = (!host.is_empty()).then(|| Box::new(std::mem::take(host)));
-        if !self.d.allocations.is_empty() {
-            self.note_queue_of_allocations(command);
-        }
         let id = self.append(command, !work.waits.is_empty());
+        if !self.d.allocations.is_empty() {
+            self.note_use_of_allocations(id);
+        }
         if !accesses.is_empty() {
             self.check_use_while_mapped(id, accesses);
         }

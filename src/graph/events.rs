@@ -66,6 +66,7 @@ impl Tx<'_> {
 
     /// Keeps the record current, for the report after a hang. An event gets its cell with its first waiter.
     pub(super) fn show_waiters(&mut self, slot: Slot) {
+        self.d.timeline.gates += u32::from(self.d[slot].detail.is_none());
         let (event, host) = (&mut self.d[slot], self.graph.host);
         let fact = Fact::UnsetUserEvent { event: event.name(), site: event.created, waiters: event.work.into() };
         if let Detail::UnsetUserEvent(cell) =
@@ -79,6 +80,7 @@ impl Tx<'_> {
         self.d[slot].flags &= !flag::UNSET_USER_EVENT;
         if let Some(&Detail::UnsetUserEvent(cell)) = self.d[slot].detail.as_deref() {
             self.graph.host.free_cell(cell);
+            self.d.timeline.gates -= 1;
             self.d[slot].detail = None;
         }
     }
@@ -86,6 +88,7 @@ impl Tx<'_> {
     fn doom_waiters(&mut self, slot: Slot) {
         self.d[slot].flags |= flag::DOOMS_WAITERS;
         self.d.timeline.last_doomed = self.d.timeline.last_serial;
+        self.excuse_pending_maps();
     }
 
     /// The last reference goes. The cell stays, so that a later hang still names the event.

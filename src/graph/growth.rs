@@ -10,8 +10,8 @@ use crate::record::{self, Fact};
 use crate::rules::{Bytes, Kind, Rule, SiteId};
 use rustc_hash::FxHashMap;
 
-/// How many times the count must reach a new high after a synchronization point, from half the limit on.
-const RISES: u32 = 32;
+/// How many times the count must reach a new high after a synchronization point.
+const RISES: u32 = 16;
 /// A batch is this fraction of the limit.
 const BATCHES: u64 = 256;
 
@@ -40,7 +40,7 @@ struct Trend {
     bytes: u64,
     high: u64,
     rises: u32,
-    /// The time and the count when half the limit was passed.
+    /// The time and the count when the rise began.
     since: Option<(u64, u64)>,
     reported: bool,
 }
@@ -134,7 +134,7 @@ impl Tx<'_> {
         let trend = trends.0.entry((now.site, now.kind)).or_default();
         trend.count = trend.count + now.count - count;
         trend.bytes = trend.bytes.wrapping_add(weight).wrapping_sub(bytes);
-        if trend.count <= settings.growth_objects / 2 && trend.bytes <= settings.growth_bytes / 2 {
+        if trend.count <= trend.high / 2 {
             (trend.high, trend.rises, trend.since) = (0, 0, None);
             return;
         }

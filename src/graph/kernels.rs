@@ -3,7 +3,7 @@
 
 use super::allocations::{Pointee, Pointer};
 use super::enqueue::{Access, Footprint};
-use super::object::{Detail, Id, Slot, flag};
+use super::object::{Detail, Id, NO_SLOT, Slot, flag};
 use super::region::Region;
 use super::validity::{Class, Parameter, Purpose};
 use super::{Graph, Handle, Op, Refusal, Tx, story};
@@ -242,7 +242,7 @@ impl Graph {
     pub fn vet_pointers(&self, op: &mut Op, target: Target, pointers: &[usize]) {
         self.with_target(op, target, |tx, _, _| {
             for &address in pointers {
-                tx.pointee(Pointer { name: "param_value", address, may_be_host: false });
+                tx.pointee(Pointer { name: "param_value", address, may_be_host: false }, NO_SLOT);
             }
         });
     }
@@ -314,7 +314,7 @@ impl Tx<'_> {
     }
 
     fn pointer_binding(&mut self, kernel: Slot, pointer: Pointer) -> Bound {
-        match self.pointee(pointer) {
+        match self.pointee(pointer, NO_SLOT) {
             Pointee::Live(slot) => self.binding(kernel, slot, false),
             Pointee::Freed(slot) => self.binding(kernel, slot, true),
             Pointee::Host if pointer.address != 0 => Bound::HostMemory,
@@ -345,7 +345,7 @@ impl Tx<'_> {
                 continue;
             };
             let slot = self.d.resolve(binding.object);
-            if slot.is_none_or(|slot| self.d[slot].refs == 0) {
+            if slot.is_none_or(|slot| self.d[slot].refs == 0 && !self.may_overtake_free(slot, print.command.queue)) {
                 faulty.push((index, *binding));
             }
             if let Some(slot) = slot.filter(|&slot| !self.d[slot].is_deleted()) {

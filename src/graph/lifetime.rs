@@ -276,6 +276,9 @@ impl Tx<'_> {
             return self.delete(slot);
         }
         self.count_in_backlog(slot);
+        if self.d[slot].kind == Kind::Queue {
+            self.watch_released_queue(slot);
+        }
         self.tell(|d| Change::Held { object: d[slot].name() });
     }
 
@@ -322,6 +325,10 @@ impl Tx<'_> {
             self.d[slot].subject = self.d.id_of(parent);
         }
         self.tell(|d| Change::Deleted { object: d[slot].name(), bytes: d[slot].bytes });
+        self.count_out_of_backlog(slot);
+        if self.d[slot].kind == Kind::SubBuffer && parent != NO_SLOT {
+            self.d[parent].flags &= !flag::HAS_BUSY_PART;
+        }
         if self.d[slot].detail.is_some() {
             self.let_go_of_detail(slot);
         }
@@ -348,7 +355,7 @@ impl Tx<'_> {
             Some(Detail::CommandBuffer(recording)) => {
                 std::mem::take(recording).holds.into_iter().for_each(|held| self.drop_child_hold(held));
             }
-            Some(Detail::Allocation { .. }) => self.make_postponed_free(slot),
+            Some(Detail::Allocation(_)) => self.make_postponed_free(slot),
             _ => {}
         }
     }

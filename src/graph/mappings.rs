@@ -30,7 +30,7 @@ pub struct Mapping {
     site: SiteId,
     map: CommandId,
     unmap: Option<(CommandId, SiteId)>,
-    /// A faulty unmap was meant for it, so that it stays open is no second bug.
+    /// That it stays open is no bug of its own: a faulty unmap was meant for it, or its map was cancelled.
     is_excused: bool,
 }
 
@@ -69,7 +69,7 @@ impl Tx<'_> {
 
     fn on_one_in_order_queue(&self, a: CommandId, b: CommandId) -> bool {
         let queue = |id| self.d.timeline.get(id).map(|command| command.queue);
-        queue(a) == queue(b) && queue(a).and_then(|queue| self.d.queue(queue)).is_some_and(|queue| queue.in_order)
+        queue(a) == queue(b) && queue(a).is_some_and(|queue| self.d.is_in_order(queue))
     }
 
     pub(super) fn open_mapping(&mut self, id: CommandId, map: &Map) {
@@ -102,9 +102,7 @@ impl Tx<'_> {
             // NULL has a defined error code, and tests pass it on purpose.
             Err(_) if pointer == 0 => {}
             Err(earlier) => {
-                for mapping in self.d.mappings.get_mut(&storage).into_iter().flatten() {
-                    mapping.is_excused |= (mapping.host.start..=mapping.host.end).contains(&pointer);
-                }
+                self.excuse_mappings_at(pointer);
                 let (message, creation) = (
                     format!("the unmapped pointer is no open mapping of {}", self.title(memory)),
                     self.creation(memory),
@@ -115,6 +113,19 @@ impl Tx<'_> {
                     .fold(draft, |draft, site| draft.step(story::step("this pointer was already unmapped", site)))
                     .report();
             }
+        }
+    }
+
+    pub(super) fn excuse_mappings_at(&mut self, pointer: usize) {
+        for mapping in self.d.mappings.values_mut().flatten() {
+            mapping.is_excused |= (mapping.host.start..=mapping.host.end).contains(&pointer);
+        }
+    }
+
+    /// A user event has failed, so these maps may never happen.
+    pub(super) fn excuse_pending_maps(&mut self) {
+        for mapping in self.d.mappings.values_mut().flatten() {
+            mapping.is_excused |= self.d.timeline.get(mapping.map).is_some();
         }
     }
 

@@ -26,6 +26,7 @@ mod owned;
 mod picture;
 mod quarantine;
 mod queries;
+mod queued_frees;
 mod quick;
 mod recordings;
 mod region;
@@ -162,6 +163,7 @@ enum Later {
     Bury(DomainId),
     Confirm(Box<host_memory::Suspicion>),
     TellEarlierOwner { finding: usize, handle: Handle, owner: Entry },
+    JudgeForeignFree(Kind, usize),
     ForgetCommands,
 }
 
@@ -276,6 +278,7 @@ impl Graph {
                 Later::TellEarlierOwner { finding, handle, owner } => {
                     self.tell_earlier_owner(op, finding, handle, owner)
                 }
+                Later::JudgeForeignFree(kind, address) => self.judge_foreign_free(op, kind, address),
                 Later::ForgetCommands => self.forget_commands(op),
             }
         }

@@ -1,6 +1,7 @@
 //! What is remembered of one object.
 
 use super::Handle;
+use super::allocations::Allocation;
 use super::commands::{Place, Queue};
 use super::domain::DomainId;
 use super::index::Entry;
@@ -53,6 +54,8 @@ pub mod flag {
     pub const FREE_POSTPONED: u16 = 1 << 11;
     /// Fine-grained SVM with atomics.
     pub const SYNCHRONIZES_UNSEEN: u16 = 1 << 12;
+    /// A buffer with a sub-buffer that only commands hold.
+    pub const HAS_BUSY_PART: u16 = 1 << 13;
 }
 
 /// The fields that most calls touch come first, to share a cache line.
@@ -97,11 +100,7 @@ pub enum Detail {
     },
     Kernel(Kernel),
     UnsetUserEvent(&'static Cell),
-    /// `free` is the function that frees it. `only_queue` has all its pending commands.
-    Allocation {
-        free: usize,
-        only_queue: Option<Slot>,
-    },
+    Allocation(Allocation),
     CommandBuffer(Recording),
 }
 

@@ -120,7 +120,8 @@ impl Tx<'_> {
     #[inline(always)]
     pub(super) fn deferred(&self, slot: Slot, bytes: u64) -> Deferred {
         let object = &self.d[slot];
-        let free = if let Some(Detail::Allocation { free, .. }) = object.detail.as_deref() { *free } else { 0 };
+        let free =
+            if let Some(Detail::Allocation(allocation)) = object.detail.as_deref() { allocation.free } else { 0 };
         Deferred { handle: object.handle, kind: object.kind, context: self.d.context, free, domain: self.d.id, bytes }
     }
 

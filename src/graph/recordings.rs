@@ -3,7 +3,7 @@
 
 use super::enqueue::{Access, Footprint, Work};
 use super::kernels::{Arguments, Kernel};
-use super::object::{Detail, Id, Slot};
+use super::object::{Detail, Id, NO_SLOT, Slot};
 use super::{Graph, Handle, Op, Refusal, Tx, story};
 use crate::rules::{Kind, Rule, SiteId};
 use std::ops::Range;
@@ -56,7 +56,7 @@ impl Graph {
                     tx.judge_arguments(slot, faulty, "recorded");
                 }
             }
-            work.pointers.iter().for_each(|&pointer| _ = tx.pointee(pointer));
+            work.pointers.iter().for_each(|&pointer| _ = tx.pointee(pointer, NO_SLOT));
         });
     }
 

@@ -162,7 +162,9 @@ impl Graph {
             let object = &tx.d[slot];
             let was_adopted = object.has(flag::UNCOUNTED) && !matches!(object.kind, Kind::Platform | Kind::Device);
             let driver_may_have_freed = object.refs == 0 && object.children == 0 && !tx.d.quarantine.keeps(handle);
-            let may_be_another = was_adopted || adopting && driver_may_have_freed;
+            // A function that we do not know may have made an object at this address, but hardly one of these.
+            let is_basic = class.admits(object.kind) && matches!(class, Class::Context | Class::Queue | Class::Kernel);
+            let may_be_another = was_adopted || adopting && driver_may_have_freed && !is_basic;
             (!may_be_another).then(|| tx.judge(slot, class, at, purpose).then_some(Vetted(tx.d.id)))
         });
         match judged {

@@ -169,14 +169,15 @@ impl World {
     pub fn bind(&mut self, kernel: ObjectId, index: usize, argument: Option<ObjectId>) {
         let (target, value) = (Target::Kernel(self.handle(kernel)), argument.map_or(0, |id| self.handle(id)));
         let is_svm = argument.is_some_and(|id| self.model.objects[id].kind == Kind::Svm);
-        let (rebound, _) = self.call(|graph, op| match is_svm {
+        let (changed, _) = self.call(|graph, op| match is_svm {
             true => graph.bind_pointer(op, target, index as u32, value + SIZE / 2),
             false => graph.bind(op, target, index as u32, value, |_| ArgumentType::Undisclosed),
         });
         if argument.is_none_or(|id| self.model.objects[id].context == self.model.objects[kernel].context) {
             self.model.objects[kernel].arguments[index] = argument;
         } else {
-            self.call(|graph, op| graph.unbind(op, target, index as u32, rebound.unwrap()));
+            assert!(changed);
+            self.call(|graph, op| graph.unbind(op, target, index as u32));
         }
     }
 
