@@ -185,8 +185,15 @@ fn check_all(driver: Driver, is_wanted: impl Fn(&Case) -> bool, may_lack: impl F
 
 #[test]
 fn cases_on_pocl() {
-    let optional =
-        ["need_test_driver", "need_usm", "\"pipes\"", "\"device queues\"", "\"a failed link", "\"no system SVM\""];
+    let optional = [
+        "need_test_driver",
+        "need_usm",
+        "INTEL",
+        "\"pipes\"",
+        "\"device queues\"",
+        "\"a failed link",
+        "\"no system SVM\"",
+    ];
     check_all(Driver::Pocl, |_| true, |case| optional.iter().any(|feature| case.source().contains(feature)));
 }
 

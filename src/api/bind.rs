@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::driver;
 use super::types::{Word, Words};
-use crate::graph::{ExecInfo, Handle, Purpose, Target};
+use crate::graph::{Class, ExecInfo, Handle, Purpose, Target};
 use opencl_sys as cl;
 
 const POINTER: usize = size_of::<usize>();
@@ -52,12 +52,13 @@ impl Call<'_> {
         if value != 0 {
             self.take_stack();
         }
-        let describe = |kernel| driver::argument_type(kernel, index);
-        let changed = self.graph(|graph, op| graph.bind(op, target, index, value, describe));
-        if !self.op.findings.is_empty() {
-            self.graph(|graph, op| graph.explain_missing_ampersand(op, address));
+        let is_given = |&class: &Class| self.state.graph.surely_owns(address, class);
+        if let Some(class) = [Class::Memory, Class::Sampler, Class::Queue].into_iter().find(is_given)
+            && self.graph(|graph, op| graph.report_missing_ampersand(op, address, class))
+        {
+            return false;
         }
-        changed
+        self.graph(|graph, op| graph.bind(op, target, index, value, |kernel| driver::argument_type(kernel, index)))
     }
 
     #[cold]

@@ -217,7 +217,7 @@ impl Tx<'_> {
 
     /// Reports what still needs `slot` when it is freed: at once, or by the command `by`.
     pub(super) fn judge_busy_free(&mut self, slot: Slot, by: Option<CommandId>) {
-        let is_unordered = |id: CommandId| by.is_none_or(|by| id != by && !self.d.is_ordered(id, by));
+        let is_unordered = |id: CommandId| by.is_none_or(|by| self.may_outlast(id, by));
         let users: Vec<SiteId> = (self.d.runnable().into_iter())
             .filter(|&(id, command)| command.uses(self.d, slot) && is_unordered(id))
             .map(|(_, command)| command.site)

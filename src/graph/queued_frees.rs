@@ -40,6 +40,12 @@ impl Tx<'_> {
         })
     }
 
+    /// Whether `user` may still run when `free` does. If a user event holds back only the free, the
+    /// application can wait for the user before it sets the event.
+    pub(super) fn may_outlast(&self, user: CommandId, free: CommandId) -> bool {
+        !self.d.is_ordered(user, free) && (!self.d.is_gated(free) || self.d.is_gated(user))
+    }
+
     pub(super) fn note_use_of_allocations(&mut self, id: CommandId) {
         let Some((queue, holds)) = self.d.timeline.get(id).map(|command| (command.queue, command.holds.clone())) else {
             return;
@@ -83,8 +89,8 @@ impl Tx<'_> {
             };
             let Some(Detail::Allocation(allocation)) = self.d[slot].detail.as_deref_mut() else { continue };
             allocation.freed_by = Some(by);
-            let has_unordered_user = allocation.users.clone().into_iter().any(|user| !self.d.is_ordered(user, by));
-            if (has_unordered_user || self.d[slot].children > 0) && !self.d.is_gated(by) {
+            let has_unordered_user = allocation.users.clone().into_iter().any(|user| self.may_outlast(user, by));
+            if has_unordered_user || self.d[slot].children > 0 {
                 self.judge_busy_free(slot, Some(by));
             }
             self.disown(slot);

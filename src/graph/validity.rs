@@ -185,14 +185,21 @@ impl Graph {
         None
     }
 
-    /// `arg_value` should point to a handle. If it is one, that is why the value behind it is none.
+    /// `arg_value` must point to a handle, and is one itself. Returns whether that is certain.
     #[cold]
-    pub fn explain_missing_ampersand(&self, op: &mut Op, arg_value: Handle) {
-        let finding = op.findings.last_mut().filter(|finding| finding.rule == Rule::InvalidHandle);
-        if let Some((finding, name)) = finding.zip(self.name(arg_value)) {
-            finding.story =
-                vec![story::remark(format!("`arg_value` is {name} itself; pass the address of its variable"))];
-        }
+    pub fn report_missing_ampersand(&self, op: &mut Op, arg_value: Handle, class: Class) -> bool {
+        let reported = self.with_object(arg_value, op, |tx, slot| {
+            // The driver may have freed such an object unseen, and the variable taken its place.
+            if tx.d[slot].has(flag::NO_LEAK) {
+                return false;
+            }
+            let message =
+                format!("`arg_value` is {} itself, and not the address of a variable that holds it", tx.title(slot));
+            tx.finding(Rule::InvalidHandle, slot, message, "passed").story_of(slot).report();
+            tx.refuse(Refusal::Handle(class));
+            true
+        });
+        reported == Some(true)
     }
 
     #[cold]

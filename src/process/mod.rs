@@ -180,6 +180,10 @@ impl State {
     /// Tells the findings of `op`, and does what `on_error` asks.
     #[cold]
     pub fn report(&self, op: &mut Op, capture: impl FnOnce() -> SiteId) {
+        // Checking ended while this call was under way, and others have passed unseen since.
+        if running().is_none() {
+            return op.findings.clear();
+        }
         if op.findings.iter().any(|finding| finding.blamed.site == SiteId::NONE) {
             let site = if op.site == SiteId::NONE { capture() } else { op.site };
             self.recorder.learn_site(site);

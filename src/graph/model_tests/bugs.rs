@@ -98,7 +98,8 @@ pub fn free_under_command(world: &mut World, dice: &mut Dice) -> Option<Rule> {
 pub fn queue_free_out_of_order(world: &mut World, dice: &mut Dice) -> Option<Rule> {
     let svm = busy_svm(&world.model, dice)?;
     let free = using(&world.model, dice, svm).filter(|free| !world.model.users(svm).is_subset(&free.after))?;
-    world.enqueue(free, Effect::Frees, false);
+    // Setting the user event only after a wait would make it right.
+    (!world.model.is_blocked(&free)).then(|| world.enqueue(free, Effect::Frees, false))?;
     Some(Rule::FreeInFlight)
 }
 
