@@ -254,8 +254,8 @@ fn a_program_that_takes_over_every_descriptor_gets_none_of_the_trace() {
 #[test]
 fn memory_stays_flat() {
     let (lab, scenes) = lab();
-    let (rise_in_kib, _) = succeed(lab.with_layer(scenes, "trace=out.pftrace").args(["memory", "5000"]));
-    assert!(size(&lab) > 8 << 20);
+    let (rise_in_kib, _) = succeed(lab.with_layer(scenes, "trace=out.pftrace").args(["memory", "10000"]));
+    assert!(size(&lab) > 20 << 20);
     assert!(rise_in_kib.trim().parse::<u64>().unwrap() < 1024, "{rise_in_kib}");
 }
 

@@ -35,6 +35,19 @@ pub enum Value<'a> {
     Named(Vocabulary, u64),
 }
 
+impl Value<'_> {
+    #[inline(always)]
+    fn status(status: i32) -> Self {
+        Value::Named(Vocabulary::Status, i64::from(status) as u64)
+    }
+}
+
+/// The arguments of a call, up to those that only take results. Each is decoded as a listener asks for it.
+pub trait Arguments {
+    fn count(&self) -> usize;
+    fn decode(&self, at: usize, listener: impl FnOnce(Value));
+}
+
 /// A call between `call_begins` and `call_ends`. Calls nest, when a callback makes some.
 pub struct CallSpan {
     /// Who saw it begin. A forked child has other listeners, and they must not see it end.
@@ -155,8 +168,8 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// `arguments` has a value for each of the signature's parameters, up to those that only take results.
-pub fn call_begins(signature: &'static Signature, arguments: &[Value]) -> CallSpan {
+#[inline(always)]
+pub fn call_begins(signature: &'static Signature, arguments: &impl Arguments) -> CallSpan {
     let Some(listeners) = listeners() else { return CallSpan { listeners: None, logged: None, traced: None } };
     CallSpan {
         listeners: Some(listeners),
@@ -166,20 +179,21 @@ pub fn call_begins(signature: &'static Signature, arguments: &[Value]) -> CallSp
 }
 
 /// `status` is the OpenCL error code, and `result` the object, event or pointer that the call gave.
+#[inline(always)]
 pub fn call_ends(span: CallSpan, status: i32, result: Option<Value>) {
     let Some(listeners) = listeners().filter(|&now| span.listeners.is_some_and(|then| ptr::eq(now, then))) else {
         // Closing the span would take a lock of the parent process.
         return std::mem::forget(span);
     };
-    let status = Value::Named(Vocabulary::Status, i64::from(status) as u64);
     if let (Some(trace), Some(call)) = (&listeners.trace, span.traced) {
         trace.call_ends(call, status, result);
     }
     if let (Some(log), Some(call)) = (&listeners.log, span.logged) {
-        log.call_ends(*call, status, result);
+        log.call_ends(*call, Value::status(status), result);
     }
 }
 
+#[inline(always)]
 pub fn changed(change: Change) {
     let Some(listeners) = listeners() else { return };
     if let Some(trace) = &listeners.trace {

@@ -6,7 +6,7 @@ mod output;
 mod subscriber;
 
 use super::names::Constant;
-use super::{Change, Mark, Signature, Value};
+use super::{Arguments, Change, Mark, Signature, Value};
 use crate::options::Options;
 use crate::rules::{Kind, Name, Severity};
 use callsites::{Callsites, Shape};
@@ -58,7 +58,7 @@ fn list<'a>(items: &[impl ToString]) -> Field<'a> {
 }
 
 /// The program's own text is recorded as a string, which both formats quote and escape.
-fn to_field(value: Value<'_>) -> Field<'_> {
+fn to_field<'a>(value: Value) -> Field<'a> {
     match value {
         Value::Object(name) => shown(name),
         Value::Objects(names) => list(names),
@@ -67,7 +67,7 @@ fn to_field(value: Value<'_>) -> Field<'_> {
         Value::Number(number) => Some(Box::new(number)),
         Value::Signed(number) => Some(Box::new(number)),
         Value::Numbers(numbers) => list(numbers),
-        Value::Text(text) => Some(Box::new(text)),
+        Value::Text(text) => Some(Box::new(text.to_owned())),
         Value::Named(vocabulary, value) => shown(Constant(vocabulary, value)),
     }
 }
@@ -109,10 +109,11 @@ impl Log {
     }
 
     #[inline(never)]
-    pub fn call_begins(&self, signature: &Signature, arguments: &[Value]) -> Box<Call> {
+    pub fn call_begins(&self, signature: &Signature, arguments: &impl Arguments) -> Box<Call> {
         let (call, subject) = (shape(signature.name, Level::DEBUG, signature.parameters), signature.subject);
         let site = self.callsites.get(call, subject, metadata::Kind::SPAN);
-        let fields: Vec<_> = arguments.iter().copied().map(to_field).collect();
+        let mut fields = Vec::new();
+        (0..arguments.count()).for_each(|at| arguments.decode(at, |value| fields.push(to_field(value))));
         let span = with_values(site, &fields, |values| Span::new_with(site, values, &self.dispatch)).entered();
         self.event(CALLED, subject, None, []);
         Box::new(Call { _span: span, subject })

@@ -37,8 +37,10 @@ pub struct Clock {
     use_counter: bool,
     latest: Reading,
     baseline_start: Reading,
-    /// Nanoseconds for 2^32 ticks, or 0 until that is known.
+    /// Nanoseconds for 2^32 ticks.
     rate: u64,
+    /// `FRESH_TICKS`, or 0 until the rate is known.
+    fresh_ticks: u64,
     last_given: u64,
 }
 
@@ -54,11 +56,8 @@ impl Clock {
             return now();
         }
         let elapsed = ticks().wrapping_sub(self.latest.ticks);
-        let time = if elapsed < FRESH_TICKS && self.rate != 0 {
-            self.latest.time + ((elapsed * self.rate) >> 32)
-        } else {
-            self.read()
-        };
+        let time =
+            if elapsed < self.fresh_ticks { self.latest.time + ((elapsed * self.rate) >> 32) } else { self.read() };
         self.last_given = self.last_given.max(time);
         self.last_given
     }
@@ -71,6 +70,7 @@ impl Clock {
             let baseline = time.wrapping_sub(self.baseline_start.time);
             if BASELINE.contains(&baseline) {
                 self.rate = (baseline << 32) / after.wrapping_sub(self.baseline_start.ticks).max(1 << 16);
+                self.fresh_ticks = FRESH_TICKS;
             }
             if baseline >= BASELINE.start {
                 self.baseline_start = self.latest;

@@ -7,6 +7,7 @@
 //! The file is opened anew for each claim, because the program may close any descriptor and reuse its number.
 //! It is never cut below a claimed chunk, because the chunk's owner would die of SIGBUS.
 
+use super::proto::{Room, spread_low};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Error, ErrorKind, IoSlice, Seek, SeekFrom, Write};
 use std::os::fd::AsRawFd;
@@ -18,7 +19,12 @@ use std::sync::atomic::{Ordering, compiler_fence};
 /// An empty packet, by which Perfetto knows the format, and the start of a skipped field that holds `Header`.
 const MAGIC: &[u8; 16] = b"\x0a\x02\x50\x01\x12\x32clsan-pf-1";
 const HEADER_SIZE: usize = MAGIC.len() + 5 * 8;
-const FILLER_SIZE: usize = 4;
+/// A packet and a filler both start with a tag and three bytes of length, so one store turns one into the other.
+const HEAD_SIZE: usize = 4;
+const PACKET: u8 = 0x0a;
+const FILLER: u8 = 0x12;
+/// As much as a filler can cover. It is also a huge page, which is cheaper to map than as many small ones.
+pub const LARGEST_CHUNK: usize = 2 << 20;
 
 /// Bytes of the file that stand for locks.
 const LOCK_HEADER: i64 = 0;
@@ -137,14 +143,14 @@ impl TraceFile {
         }
     }
 
-    /// A chunk with room for `needed` bytes that ends on a multiple of `granule`, where page faults are
+    /// A chunk with room for a packet of `needed` bytes that ends on a multiple of `granule`, where page faults are
     /// cheapest. There is none if the file would outgrow `limit`.
     pub fn claim(&self, needed: usize, granule: usize, limit: u64) -> io::Result<Option<Chunk>> {
         let Locked(file) = &Locked::open(&self.path, false)?;
         let header = Header::read(file).filter(|header| header.created == self.created);
         let mut header = header.ok_or_else(|| Error::other("another file has taken its place"))?;
-        let (start, least) = (header.end, header.end + (needed + FILLER_SIZE) as u64);
-        let end = least.next_multiple_of(granule as u64).min(limit);
+        let (start, least) = (header.end, header.end + (needed + 2 * HEAD_SIZE) as u64);
+        let end = least.next_multiple_of(granule as u64).min(start + LARGEST_CHUNK as u64).min(limit);
         if end < least {
             return Ok(None);
         }
@@ -161,18 +167,18 @@ impl TraceFile {
     }
 }
 
-/// The start of a skipped field that is `size` bytes long in all.
+/// The start of a field with `length` more bytes.
 #[inline(always)]
-fn filler(size: usize) -> [u8; FILLER_SIZE] {
-    let length = size - FILLER_SIZE;
-    [0x12, length as u8 | 0x80, (length >> 7) as u8 | 0x80, (length >> 14) as u8]
+fn head(tag: u8, length: usize) -> u32 {
+    (u32::from(tag) | 0x0080_8000 | spread_low(length as u32) << 8).to_le()
 }
 
 /// Writing reserves the disk space, so a full disk is an error here and no SIGBUS later. It also makes the
 /// page faults several times cheaper than `fallocate` does.
 fn write_filler(mut file: &File, start: u64, size: usize) -> io::Result<()> {
     static ZEROS: [u8; 8192] = [0; 8192];
-    let (head, length) = (filler(size), size - FILLER_SIZE);
+    let length = size - HEAD_SIZE;
+    let head = head(FILLER, length).to_ne_bytes();
     let zeros = (0..length).step_by(ZEROS.len()).map(|done| &ZEROS[..ZEROS.len().min(length - done)]);
     let mut pieces: Vec<_> = std::iter::once(&head[..]).chain(zeros).map(IoSlice::new).collect();
     let mut pieces = &mut pieces[..];
@@ -186,11 +192,11 @@ fn write_filler(mut file: &File, start: u64, size: usize) -> io::Result<()> {
     Ok(())
 }
 
-/// A mapped part of the file. From `at` to `size` it holds a filler.
+/// A mapped part of the file. From `next` to `end` it holds a filler.
 pub struct Chunk {
     mapping: *mut u8,
-    size: usize,
-    at: usize,
+    next: *mut u8,
+    end: *mut u8,
     /// Unique in the file, from 1.
     pub number: u64,
 }
@@ -207,34 +213,88 @@ impl Chunk {
         if mapping == libc::MAP_FAILED {
             return Err(Error::last_os_error());
         }
-        Ok(Chunk { mapping: mapping.cast(), size, at: at as usize, number })
+        let mapping = mapping.cast::<u8>();
+        Ok(Chunk { mapping, next: mapping.wrapping_add(at as usize), end: mapping.wrapping_add(size), number })
     }
 
-    /// Adds whole packets, if they fit. A kill at any instruction leaves all of them or none.
+    fn size(&self) -> usize {
+        self.end.addr() - self.mapping.addr()
+    }
+
+    /// One call is cheaper than a fault for each page, which is what happens if the kernel is too old for it.
+    pub fn populate(&self) {
+        // SAFETY: the range is the mapping, and the advice changes none of its content.
+        unsafe { libc::madvise(self.mapping.cast(), self.size(), libc::MADV_POPULATE_WRITE) };
+    }
+
     #[inline(always)]
-    pub fn append(&mut self, packets: &[u8]) -> bool {
-        let Some((first, rest)) = packets.split_first_chunk::<FILLER_SIZE>() else { return packets.is_empty() };
-        let end = self.at + packets.len();
-        if end + FILLER_SIZE > self.size {
-            return false;
+    fn fits(&self, length: usize) -> bool {
+        self.end.addr() - self.next.addr() >= length + 2 * HEAD_SIZE
+    }
+
+    /// Adds the packet whose length `write` returns. It is written in place, hidden by the filler, unless the
+    /// chunk is nearly full: then it is left in `scratch`, and its length returned.
+    #[inline(always)]
+    pub fn write(&mut self, scratch: &mut Room, write: impl FnOnce(&mut Room) -> usize) -> Option<usize> {
+        let is_in_place = self.fits(size_of::<Room>());
+        // SAFETY: the room lies between `next` and `end`, a part of the mapping that is this chunk's alone.
+        let length = write(if is_in_place { unsafe { &mut *self.next.add(HEAD_SIZE).cast() } } else { scratch });
+        if !is_in_place {
+            return Some(length);
         }
-        // SAFETY: all three writes lie between `at` and `size`, a part of the mapping that is this chunk's alone.
+        // SAFETY: a packet is no longer than its room, which fits.
+        unsafe { self.publish(length) };
+        None
+    }
+
+    /// Adds a packet that was written elsewhere, if it fits.
+    pub fn append(&mut self, packet: &[u8]) -> bool {
+        let fits = self.fits(packet.len());
+        if fits {
+            // SAFETY: it fits.
+            unsafe {
+                ptr::copy_nonoverlapping(packet.as_ptr(), self.next.add(HEAD_SIZE), packet.len());
+                self.publish(packet.len());
+            }
+        }
+        fits
+    }
+
+    /// Makes a packet of the next `length` bytes. A kill at any instruction leaves all of it or none.
+    ///
+    /// # Safety
+    /// `length` fits.
+    #[inline(always)]
+    unsafe fn publish(&mut self, length: usize) {
+        let start = self.next;
+        // SAFETY: both heads lie between `next` and `end`.
         unsafe {
-            let start = self.mapping.add(self.at);
-            ptr::copy_nonoverlapping(rest.as_ptr(), start.add(FILLER_SIZE), rest.len());
-            self.mapping.add(end).cast::<[u8; FILLER_SIZE]>().write(filler(self.size - end));
+            let next = start.add(HEAD_SIZE + length);
+            self.next = next;
+            next.cast::<u32>().write_unaligned(head(FILLER, self.end.addr() - next.addr() - HEAD_SIZE));
             // Until this one store, the old filler hides the others.
             compiler_fence(Ordering::SeqCst);
-            start.cast::<u32>().write_unaligned(u32::from_ne_bytes(*first));
+            start.cast::<u32>().write_unaligned(head(PACKET, length));
         }
-        self.at = end;
-        true
     }
 }
 
 impl Drop for Chunk {
     fn drop(&mut self) {
         // SAFETY: this is the whole mapping, and nothing else points into it.
-        unsafe { libc::munmap(self.mapping.cast(), self.size) };
+        unsafe { libc::munmap(self.mapping.cast(), self.size()) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_head_holds_any_length_up_to_the_largest_chunk() {
+        for length in 0..LARGEST_CHUNK {
+            let expected = [FILLER, length as u8 | 0x80, (length >> 7) as u8 | 0x80, (length >> 14) as u8];
+            assert_eq!(head(FILLER, length).to_ne_bytes(), expected);
+        }
     }
 }

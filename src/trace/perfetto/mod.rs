@@ -1,16 +1,18 @@
 //! The Perfetto trace. Calls go to it directly and not through `tracing`, whose dispatch alone would cost
 //! as much as writing them.
 
+mod annotations;
 mod clock;
 mod file;
 mod proto;
 mod run;
 mod sequence;
+mod stream;
 mod threads;
 mod tracks;
 mod writer;
 
-use super::{Change, DeviceTimes, Mark, Signature, Value, now};
+use super::{Arguments, Change, DeviceTimes, Mark, Signature, Value, now};
 use crate::options::Options;
 use crate::rules::{Bytes, Kind, Name};
 use file::{Chunk, Earlier, TraceFile};
@@ -121,47 +123,77 @@ impl Trace {
         None
     }
 
-    #[inline]
-    pub fn call_begins(&'static self, signature: &Signature, arguments: &[Value]) -> Option<Call> {
-        with_writer(self, |writer| writer.call_begins(signature, arguments))
+    #[inline(always)]
+    pub fn call_begins(&'static self, signature: &Signature, arguments: &impl Arguments) -> Option<Call> {
+        with_writer(
+            self,
+            #[inline(always)]
+            |writer| writer.call_begins(signature, arguments),
+        )
     }
 
-    #[inline]
-    pub fn call_ends(&'static self, call: Call, status: Value, result: Option<Value>) {
-        with_writer(self, |writer| writer.call_ends(call, status, result));
+    #[inline(always)]
+    pub fn call_ends(&'static self, call: Call, status: i32, result: Option<Value>) {
+        with_writer(
+            self,
+            #[inline(always)]
+            |writer| writer.call_ends(call, status, result),
+        );
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn changed(&'static self, change: &Change) {
-        let population = |object: Name| &self.kinds[object.kind as usize];
-        with_writer(self, |writer| match *change {
+        match *change {
             // Nobody deletes these, so they would look leaked.
             Change::Created { object: Name { kind: Kind::Platform | Kind::Device, .. }, .. } => {}
-            Change::Created { object, parent, bytes, label } => {
-                writer.created(object, parent, bytes, label, population(object).add(1, bytes));
-            }
-            Change::Held { object } => {
-                if population(object).set_held(object, true) {
-                    writer.held(object);
-                }
-            }
-            Change::Revived { object } => {
-                if population(object).set_held(object, false) {
-                    writer.end(Track::Object(object));
-                }
-            }
-            Change::Deleted { object, bytes } => {
-                let population = population(object);
-                let was_held = population.held_count.load(Relaxed) != 0 && population.set_held(object, false);
-                writer.deleted(object, bytes, was_held, population.add(1u64.wrapping_neg(), bytes.wrapping_neg()));
-            }
+            Change::Created { object, parent, bytes, label } => self.created(object, label, bytes, parent),
+            Change::Deleted { object, bytes } => self.deleted(object, bytes),
+            Change::Held { object } => self.held(object, true),
+            Change::Revived { object } => self.held(object, false),
             Change::Enqueued { command, queue, call, kernel, after } => {
-                writer.enqueued(command, queue, call, kernel, after, self.pending_commands.0.fetch_add(1, Relaxed));
+                self.enqueued(command, queue, call, kernel, after)
             }
-            Change::Completed { command, .. } => {
-                self.pending_commands.0.fetch_sub(1, Relaxed);
-                writer.end(Track::Pending(command));
+            Change::Completed { command, .. } => self.completed(command),
+        }
+    }
+
+    #[inline(never)]
+    fn created(&'static self, object: Name, label: Option<&str>, bytes: u64, parent: Option<Name>) {
+        with_writer(self, |writer| {
+            writer.created(object, parent, bytes, label, self.kinds[object.kind as usize].add(1, bytes));
+        });
+    }
+
+    #[inline(never)]
+    fn deleted(&'static self, object: Name, bytes: u64) {
+        with_writer(self, |writer| {
+            let population = &self.kinds[object.kind as usize];
+            let was_held = population.held_count.load(Relaxed) != 0 && population.set_held(object, false);
+            writer.deleted(object, bytes, was_held, population.add(1u64.wrapping_neg(), bytes.wrapping_neg()));
+        });
+    }
+
+    #[inline(never)]
+    fn held(&'static self, object: Name, is_held: bool) {
+        with_writer(self, |writer| {
+            if self.kinds[object.kind as usize].set_held(object, is_held) {
+                if is_held { writer.held(object) } else { writer.end(Track::Object(object)) }
             }
+        });
+    }
+
+    #[inline(never)]
+    fn enqueued(&'static self, command: u64, queue: Name, call: &str, kernel: Option<&str>, after: &[u64]) {
+        with_writer(self, |writer| {
+            writer.enqueued(command, queue, call, kernel, after, self.pending_commands.0.fetch_add(1, Relaxed));
+        });
+    }
+
+    #[inline(never)]
+    fn completed(&'static self, command: u64) {
+        with_writer(self, |writer| {
+            self.pending_commands.0.fetch_sub(1, Relaxed);
+            writer.end(Track::Pending(command));
         });
     }
 

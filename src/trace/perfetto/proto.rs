@@ -1,6 +1,7 @@
 //! Protobuf encoding, and the numbers of the fields of Perfetto's messages.
 
 use crate::rules::{Kind, Name};
+use std::ptr;
 
 pub mod packet {
     pub const CLOCK_SNAPSHOT: u32 = 6;
@@ -84,43 +85,53 @@ pub mod track {
 /// Longer texts are cut, so that every packet has a known greatest size.
 pub const LONGEST_TEXT: usize = 1024;
 
-/// No batch of packets is longer.
-pub const CAPACITY: usize = 32 << 10;
+/// Space for any packet. Texts are cut and each loop that writes has a small bound, so no write needs a check.
+pub type Room = [u8; 33 << 10];
 
-/// Positions are taken modulo `CAPACITY`, and there is room beyond for any one write, so no write needs a check.
-pub struct Scratch(Box<[u8; CAPACITY + LONGEST_TEXT]>);
+pub fn new_room() -> Box<Room> {
+    vec![0; size_of::<Room>()].try_into().expect("the sizes agree")
+}
 
-impl Scratch {
-    pub fn new() -> Scratch {
-        Scratch(vec![0; CAPACITY + LONGEST_TEXT].try_into().expect("the sizes agree"))
-    }
+/// Short fields that are written often, encoded once.
+#[derive(Clone, Copy, Default)]
+pub struct Piece {
+    bytes: [u8; 16],
+    length: usize,
+}
 
-    #[inline(always)]
-    pub fn encoder(&mut self) -> Encoder<'_> {
-        Encoder { buffer: &mut self.0, at: 0 }
+impl Piece {
+    pub fn new(write: impl FnOnce(&mut Encoder)) -> Piece {
+        let (mut room, mut piece) = (new_room(), Piece::default());
+        piece.length = Encoder::fill(&mut room, write);
+        piece.bytes[..piece.length].copy_from_slice(&room[..piece.length]);
+        piece
     }
 }
 
-/// Everything is inlined, so that tags are constants and the position stays in a register.
-pub struct Encoder<'a> {
-    buffer: &'a mut [u8; CAPACITY + LONGEST_TEXT],
-    at: usize,
+/// Everything is inlined, so that tags are constants, neighbours merge and the position stays in a register.
+pub struct Encoder {
+    at: *mut u8,
+    end: *mut u8,
 }
 
 /// A nested message or a text whose length is not yet known.
 #[must_use]
-pub struct Open(usize);
+pub struct Open(*mut u8);
 
-impl Encoder<'_> {
+impl Encoder {
+    /// Returns the length of what `write` wrote.
     #[inline(always)]
-    pub fn written(&self) -> &[u8] {
-        &self.buffer[..self.at]
+    pub fn fill(room: &mut Room, write: impl FnOnce(&mut Encoder)) -> usize {
+        let room = room.as_mut_ptr_range();
+        let mut out = Encoder { at: room.start, end: room.end };
+        write(&mut out);
+        out.at.addr() - room.start.addr()
     }
 
     /// For code that is not inlined, which would otherwise keep `self` in memory.
     #[inline(always)]
     pub fn apart(&mut self, write: impl FnOnce(&mut Encoder)) {
-        let mut copy = Encoder { buffer: self.buffer, at: self.at };
+        let mut copy = Encoder { ..*self };
         write(&mut copy);
         self.at = copy.at;
     }
@@ -128,13 +139,18 @@ impl Encoder<'_> {
     /// Keeps the first `length` of `bytes`. A copy of fixed size needs no loop and no call.
     #[inline(always)]
     fn part(&mut self, bytes: &[u8], length: usize) {
-        self.buffer[self.at % CAPACITY..][..bytes.len()].copy_from_slice(bytes);
-        self.at += length;
+        debug_assert!(length <= bytes.len() && self.at.addr() + bytes.len() < self.end.addr());
+        // SAFETY: no packet outgrows its `Room`.
+        unsafe {
+            ptr::copy_nonoverlapping(bytes.as_ptr(), self.at, bytes.len());
+            self.at = self.at.add(length);
+        }
     }
 
     /// Takes up to `LONGEST_TEXT` bytes.
     #[inline(always)]
     pub fn raw(&mut self, bytes: &[u8]) {
+        assert!(bytes.len() <= LONGEST_TEXT);
         self.part(bytes, bytes.len());
     }
 
@@ -142,8 +158,10 @@ impl Encoder<'_> {
     fn varint(&mut self, value: u64) {
         match value {
             ..0x80 => self.raw(&[value as u8]),
-            0x80..0x4000 => self.raw(&[value as u8 | 0x80, (value >> 7) as u8]),
-            0x4000..0x100_0000_0000_0000 => {
+            0x80..0x4000 => self.raw(&two_bytes(value)),
+            0x4000..0x20_0000 => self.part(&(spread_low(value as u32) | 0x8080).to_le_bytes(), 3),
+            0x20_0000..0x1000_0000 => self.raw(&(spread_low(value as u32) | 0x80_8080).to_le_bytes()),
+            0x1000_0000..0x100_0000_0000_0000 => {
                 let length = (value.ilog2() as usize * 37) / 256 + 1; // Dividing by 7.
                 let continuations = 0x8080_8080_8080_8080 >> (8 * (9 - length));
                 self.part(&(spread(value) | continuations).to_le_bytes(), length);
@@ -173,16 +191,36 @@ impl Encoder<'_> {
     #[inline(always)]
     pub fn open(&mut self, field: u32) -> Open {
         self.varint(u64::from(field << 3 | 2));
-        self.at += 1;
+        self.raw(&[0]);
         Open(self.at)
     }
 
     #[inline(always)]
     pub fn close(&mut self, Open(start): Open) {
-        match self.at - start {
-            length @ ..0x80 => self.buffer[(start - 1) % CAPACITY] = length as u8,
-            length => self.at += widen_length(self.buffer, start, length),
+        let length = self.at.addr() - start.addr();
+        // SAFETY: `open` left a byte before `start`, and no packet outgrows its `Room`.
+        unsafe {
+            if length < 0x80 {
+                start.sub(1).write(length as u8);
+            } else {
+                let extra = widen_length(std::slice::from_raw_parts_mut(start.sub(1), length + 3));
+                self.at = self.at.add(extra);
+            }
         }
+    }
+
+    /// For what is always shorter than 128 bytes.
+    #[inline(always)]
+    pub fn close_short(&mut self, Open(start): Open) {
+        let length = self.at.addr() - start.addr();
+        debug_assert!(length < 0x80);
+        // SAFETY: `open` left a byte before `start`.
+        unsafe { start.sub(1).write(length as u8) };
+    }
+
+    #[inline(always)]
+    pub fn piece(&mut self, piece: &Piece) {
+        self.part(&piece.bytes, piece.length);
     }
 
     #[inline(always)]
@@ -208,8 +246,13 @@ impl Encoder<'_> {
                 let zeros = digits.trailing_zeros() as usize / 8;
                 self.part(&((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes(), 8 - zeros);
             }
-            _ => self.raw(value.to_string().as_bytes()),
+            _ => self.apart(|out| out.long_decimal(value)),
         }
+    }
+
+    #[cold]
+    fn long_decimal(&mut self, value: u64) {
+        self.raw(value.to_string().as_bytes());
     }
 
     #[inline(always)]
@@ -239,6 +282,19 @@ static NAME_PREFIXES: [([u8; 16], usize); Kind::ALL.len()] = {
     prefixes
 };
 
+/// A varint of a value below 2^14. Adding the high part again moves it up a bit.
+#[inline(always)]
+fn two_bytes(value: u64) -> [u8; 2] {
+    ((value + (value & !0x7f)) as u16 | 0x80).to_le_bytes()
+}
+
+/// A value below 2^28, seven bits to a byte.
+#[inline(always)]
+pub fn spread_low(value: u32) -> u32 {
+    let halves = value + (value & !0x3fff) * 3;
+    halves + (halves & 0x3f80_3f80)
+}
+
 /// The low 56 bits, seven to a byte.
 #[inline(always)]
 fn spread(value: u64) -> u64 {
@@ -257,12 +313,13 @@ fn eight_digits(value: u64) -> u64 {
     tens | (twos - tens * 10) << 8
 }
 
-/// Moves a message up to make room for a length of several bytes, and returns by how much.
+/// Moves a message, with one byte before it and two after, up to make room for its length. Returns by how much.
 #[cold]
-fn widen_length(buffer: &mut [u8], start: usize, length: usize) -> usize {
+fn widen_length(field: &mut [u8]) -> usize {
+    let length = field.len() - 3;
     let extra = length.ilog2() as usize / 7;
-    buffer.copy_within(start..start + length, start + extra);
-    for (index, byte) in buffer[start - 1..start + extra].iter_mut().enumerate() {
+    field.copy_within(1..=length, 1 + extra);
+    for (index, byte) in field[..=extra].iter_mut().enumerate() {
         *byte = (length >> (7 * index)) as u8 & 0x7f | u8::from(index < extra) << 7;
     }
     extra
@@ -273,10 +330,9 @@ mod tests {
     use super::*;
 
     fn encoded(write: impl FnOnce(&mut Encoder)) -> Vec<u8> {
-        let mut scratch = Scratch::new();
-        let mut out = scratch.encoder();
-        write(&mut out);
-        out.written().to_vec()
+        let mut room = new_room();
+        let length = Encoder::fill(&mut room, write);
+        room[..length].to_vec()
     }
 
     #[test]

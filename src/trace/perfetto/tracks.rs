@@ -3,7 +3,7 @@
 //! Each object and each command has a track of its own. Perfetto packs sibling tracks of one name into as few
 //! rows as it can, at a cost that grows with the square of the rows, so a name is given to `ROWS` at a time.
 
-use super::proto::{Encoder, packet, track};
+use super::proto::{Encoder, track};
 use super::sequence::Sequence;
 use crate::rules::{Kind, Name};
 
@@ -27,11 +27,15 @@ pub enum Track {
     OnDevice(u64),
 }
 
-/// The number of a process within the trace.
+/// The high bits of the ids, which tell one process's tracks from another's.
 #[derive(Clone, Copy)]
-pub struct Tracks(pub u64);
+pub struct Tracks(u64);
 
 impl Tracks {
+    pub fn of_process(number: u64) -> Tracks {
+        Tracks(number.reverse_bits() >> 1)
+    }
+
     #[inline(always)]
     pub fn uuid(self, track: Track) -> u64 {
         let (class, number) = match track {
@@ -49,7 +53,7 @@ impl Tracks {
             Track::Pending(command) => (11, command),
             Track::OnDevice(command) => (12, command),
         };
-        (number << 6 | class) ^ self.0.reverse_bits() >> 1
+        (number << 6 | class) ^ self.0
     }
 
     pub fn describe_group(self, sequence: &mut Sequence, group: Track, parent: Track, name: &str) {
@@ -73,25 +77,25 @@ impl Tracks {
     #[inline(always)]
     pub fn describe_row(
         self,
-        sequence: &Sequence,
-        out: &mut Encoder,
+        sequence: &mut Sequence,
         row: Track,
         parent: Track,
         name: impl FnOnce(&mut Encoder),
         others: u64,
     ) {
-        let packet = sequence.packet(out);
-        let descriptor = out.open(packet::TRACK);
-        out.number(track::UUID, self.uuid(row));
-        out.number(track::PARENT, self.uuid(parent));
-        let text = out.open(track::NAME);
-        name(out);
-        if others >= ROWS {
-            out.raw(b" ");
-            out.decimal(others / ROWS + 1);
-        }
-        out.close(text);
-        out.close(descriptor);
-        out.close(packet);
+        sequence.describe(
+            self.uuid(row),
+            #[inline(always)]
+            |out| {
+                out.number(track::PARENT, self.uuid(parent));
+                let text = out.open(track::NAME);
+                name(out);
+                if others >= ROWS {
+                    out.raw(b" ");
+                    out.decimal(others / ROWS + 1);
+                }
+                out.close_short(text);
+            },
+        );
     }
 }

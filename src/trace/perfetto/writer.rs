@@ -1,14 +1,15 @@
 //! How calls, objects, commands and findings look in the trace.
 
 use super::Trace;
+use super::annotations::annotate;
 use super::clock::Clock;
-use super::proto::{Encoder, EventType, Scratch, event, track};
+use super::proto::{Encoder, EventType, Piece, event, track};
 use super::sequence::{Category, Key, Sequence};
 use super::tracks::{ROWS, Track, Tracks};
 use crate::rules::{Kind, Name};
-use crate::trace::{DeviceTimes, Mark, Signature, Value};
+use crate::trace::{Arguments, DeviceTimes, Mark, Signature, Value};
 
-/// These two keep a batch of packets within the capacity of a `Scratch`.
+/// These two keep a packet within its `Room`.
 const MOST_ARGUMENTS: usize = 20;
 const MOST_WAITS: usize = 256;
 
@@ -28,7 +29,6 @@ pub struct Writer {
     sequence: Sequence,
     tracks: Tracks,
     clock: Clock,
-    scratch: Scratch,
     /// When the innermost call began, or 0 outside calls.
     call_began: u64,
     /// A creation is the last thing that its call does, so the two share one reading of the clock.
@@ -36,13 +36,14 @@ pub struct Writer {
     /// The only argument of the innermost call. If that is deleted, the call is its release, and the two share one too.
     sole_argument: Option<Name>,
     described_kinds: u32,
+    counters: [CounterFields; Kind::ALL.len()],
     /// Serial numbers, each at its remainder.
     described_queues: [Option<u64>; 8],
 }
 
 impl Writer {
     pub fn new(trace: &'static Trace) -> Option<Writer> {
-        let (mut sequence, tracks) = (Sequence::new(trace)?, Tracks(trace.file.process));
+        let (mut sequence, tracks) = (Sequence::new(trace)?, Tracks::of_process(trace.file.process));
         sequence.describe(tracks.uuid(Track::Process), |out| {
             let open = out.open(track::PROCESS);
             out.number(track::PID, std::process::id().into());
@@ -58,11 +59,11 @@ impl Writer {
             sequence,
             tracks,
             clock: Clock::new(trace.counter_is_reliable),
-            scratch: Scratch::new(),
             call_began: 0,
             last_creation: None,
             sole_argument: None,
             described_kinds: 0,
+            counters: Default::default(),
             described_queues,
         })
     }
@@ -82,30 +83,38 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn parts(&mut self) -> (&mut Sequence, Tracks, Encoder<'_>) {
-        (&mut self.sequence, self.tracks, self.scratch.encoder())
-    }
-
-    #[inline]
-    pub fn call_begins(&mut self, signature: &Signature, arguments: &[Value]) -> Call {
+    pub fn call_begins(&mut self, signature: &Signature, arguments: &impl Arguments) -> Call {
         let time = self.clock.now();
-        let (sequence, _, mut out) = self.parts();
-        let (name, first_parameter) = sequence.signature(signature);
-        let open = sequence.event(&mut out, time, EventType::Begin);
-        out.number(event::CATEGORY, Category::Call.id());
-        out.number(event::NAME_ID, name);
-        for (key, value) in (first_parameter..).zip(arguments).take(signature.parameters.len().min(MOST_ARGUMENTS)) {
-            sequence.annotate(&mut out, key, value);
-        }
-        open.close(&mut out);
-        sequence.commit(out.written());
-        self.last_creation = None;
-        self.sole_argument = if let [Value::Object(name)] = *arguments { Some(name) } else { None };
+        let (name, first_parameter) = self.sequence.signature(signature);
+        let count = arguments.count().min(MOST_ARGUMENTS);
+        (self.last_creation, self.sole_argument) = (None, None);
+        self.sequence.event_with_constants(
+            time,
+            EventType::Begin,
+            #[inline(always)]
+            |out, constants| {
+                out.number(event::CATEGORY, Category::Call.id());
+                out.number(event::NAME_ID, name);
+                for at in 0..count {
+                    arguments.decode(
+                        at,
+                        #[inline(always)]
+                        |value| {
+                            if let (1, Value::Object(name)) = (count, value) {
+                                self.sole_argument = Some(name);
+                            }
+                            constants.annotate(out, first_parameter + at as u64, &value);
+                        },
+                    );
+                }
+            },
+        );
+        self.sequence.learn_constant();
         Call { outer_began: std::mem::replace(&mut self.call_began, time) }
     }
 
-    #[inline]
-    pub fn call_ends(&mut self, call: Call, status: Value, result: Option<Value>) {
+    #[inline(always)]
+    pub fn call_ends(&mut self, call: Call, status: i32, result: Option<Value>) {
         let time = match (self.last_creation.take(), result) {
             (Some((created, time)), Some(Value::Object(result))) if created == result && result.kind != Kind::Event => {
                 time
@@ -113,14 +122,18 @@ impl Writer {
             _ => self.clock.now(),
         };
         (self.call_began, self.sole_argument) = (call.outer_began, None);
-        let (sequence, _, mut out) = self.parts();
-        let open = sequence.event(&mut out, time, EventType::End);
-        sequence.annotate(&mut out, Key::Status.id(), &status);
-        if let Some(result) = &result {
-            sequence.annotate(&mut out, Key::Result.id(), result);
-        }
-        open.close(&mut out);
-        sequence.commit(out.written());
+        self.sequence.event_with_constants(
+            time,
+            EventType::End,
+            #[inline(always)]
+            |out, constants| {
+                constants.annotate_status(out, Key::Status.id(), status);
+                if let Some(result) = &result {
+                    annotate(out, Key::Result.id(), result);
+                }
+            },
+        );
+        self.sequence.learn_constant();
     }
 
     #[inline(always)]
@@ -134,64 +147,81 @@ impl Writer {
     fn describe_kind(&mut self, kind: Kind) {
         self.described_kinds |= 1 << kind as u32;
         let (sequence, tracks, id) = (&mut self.sequence, self.tracks, kind.id());
+        let field = |counter| Piece::new(|out| out.number(event::EXTRA_COUNTER_TRACK, tracks.uuid(counter)));
+        self.counters[kind as usize] =
+            CounterFields { count: field(Track::Count(kind)), bytes: field(Track::Bytes(kind)) };
         tracks.describe_group(sequence, Track::MoreObjects(kind), Track::Objects, &format!("{id} (more)"));
         tracks.describe_counter(sequence, Track::Count(kind), &format!("{id} count"), track::UNIT_COUNT);
         tracks.describe_counter(sequence, Track::Bytes(kind), &format!("{id} bytes"), track::UNIT_BYTES);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn created(&mut self, object: Name, parent: Option<Name>, bytes: u64, label: Option<&str>, level: Level) {
         let time = self.clock.now();
         self.last_creation = Some((object, time));
         self.need_kind(object.kind);
-        let (sequence, tracks, mut out) = self.parts();
+        let (sequence, tracks) = (&mut self.sequence, self.tracks);
         let others = level.count.saturating_sub(1);
         let group = if others < ROWS { Track::Objects } else { Track::MoreObjects(object.kind) };
-        tracks.describe_row(sequence, &mut out, Track::Object(object), group, |out| out.kind(object.kind), others);
-        let open = sequence.event(&mut out, time, EventType::Begin);
-        out.number(event::TRACK, tracks.uuid(Track::Object(object)));
-        out.number(event::CATEGORY, Category::Object.id());
-        let name = out.open(event::NAME);
-        out.name(object);
-        out.close(name);
-        if let Some(parent) = parent {
-            sequence.annotate(&mut out, Key::Parent.id(), &Value::Object(parent));
-        }
-        if bytes != 0 {
-            sequence.annotate(&mut out, Key::Bytes.id(), &Value::Number(bytes));
-        }
-        if let Some(label) = label {
-            sequence.annotate(&mut out, Key::Label.id(), &Value::Text(label));
-        }
-        add_counters(&mut out, tracks, object.kind, bytes, level);
-        open.close(&mut out);
-        sequence.commit(out.written());
+        tracks.describe_row(
+            sequence,
+            Track::Object(object),
+            group,
+            #[inline(always)]
+            |out| out.kind(object.kind),
+            others,
+        );
+        sequence.event(
+            time,
+            EventType::Begin,
+            #[inline(always)]
+            |out| {
+                out.number(event::TRACK, tracks.uuid(Track::Object(object)));
+                out.number(event::CATEGORY, Category::Object.id());
+                let name = out.open(event::NAME);
+                out.name(object);
+                out.close_short(name);
+                if let Some(parent) = parent {
+                    annotate(out, Key::Parent.id(), &Value::Object(parent));
+                }
+                if bytes != 0 {
+                    annotate(out, Key::Bytes.id(), &Value::Number(bytes));
+                }
+                if let Some(label) = label {
+                    annotate(out, Key::Label.id(), &Value::Text(label));
+                }
+                self.counters[object.kind as usize].add(out, bytes, level);
+            },
+        );
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn deleted(&mut self, object: Name, bytes: u64, was_held: bool, level: Level) {
         if was_held {
             self.end(Track::Object(object));
         }
         let time = if !was_held && self.sole_argument == Some(object) { self.call_began } else { self.clock.now() };
         self.need_kind(object.kind);
-        let (sequence, tracks, mut out) = self.parts();
-        let open = sequence.event(&mut out, time, EventType::End);
-        out.number(event::TRACK, tracks.uuid(Track::Object(object)));
-        add_counters(&mut out, tracks, object.kind, bytes, level);
-        open.close(&mut out);
-        sequence.commit(out.written());
+        let (sequence, tracks) = (&mut self.sequence, self.tracks);
+        sequence.event(
+            time,
+            EventType::End,
+            #[inline(always)]
+            |out| {
+                out.number(event::TRACK, tracks.uuid(Track::Object(object)));
+                self.counters[object.kind as usize].add(out, bytes, level);
+            },
+        );
     }
 
     pub fn held(&mut self, object: Name) {
         let time = self.clock.now();
-        let (sequence, tracks, mut out) = self.parts();
-        let open = sequence.event(&mut out, time, EventType::Begin);
-        out.number(event::TRACK, tracks.uuid(Track::Object(object)));
-        out.number(event::CATEGORY, Category::Held.id());
-        out.text(event::NAME, "held");
-        open.close(&mut out);
-        sequence.commit(out.written());
+        let (sequence, tracks) = (&mut self.sequence, self.tracks);
+        sequence.event(time, EventType::Begin, |out| {
+            out.number(event::TRACK, tracks.uuid(Track::Object(object)));
+            out.number(event::CATEGORY, Category::Held.id());
+            out.text(event::NAME, "held");
+        });
     }
 
     /// Ends the innermost slice of a track.
@@ -201,22 +231,20 @@ impl Writer {
     }
 
     fn end_at(&mut self, track: Track, time: u64) {
-        let (sequence, tracks, mut out) = self.parts();
-        let open = sequence.event(&mut out, time, EventType::End);
-        out.number(event::TRACK, tracks.uuid(track));
-        open.close(&mut out);
-        sequence.commit(out.written());
+        let (sequence, tracks) = (&mut self.sequence, self.tracks);
+        sequence.event(time, EventType::End, |out| {
+            out.number(event::TRACK, tracks.uuid(track));
+        });
     }
 
     pub fn counter(&mut self, kind: Kind, counter: Track, value: u64) {
         let time = self.clock.now();
         self.need_kind(kind);
-        let (sequence, tracks, mut out) = self.parts();
-        let open = sequence.event(&mut out, time, EventType::Counter);
-        out.number(event::TRACK, tracks.uuid(counter));
-        out.number(event::COUNTER_VALUE, value);
-        open.close(&mut out);
-        sequence.commit(out.written());
+        let (sequence, tracks) = (&mut self.sequence, self.tracks);
+        sequence.event(time, EventType::Counter, |out| {
+            out.number(event::TRACK, tracks.uuid(counter));
+            out.number(event::COUNTER_VALUE, value);
+        });
     }
 
     fn need_queue(&mut self, queue: Name) {
@@ -237,95 +265,94 @@ impl Writer {
     ) {
         let time = if self.call_began == 0 { self.clock.now() } else { self.call_began };
         self.need_queue(queue);
-        let (sequence, tracks, mut out) = self.parts();
+        let (sequence, tracks) = (&mut self.sequence, self.tracks);
         let after = &after[..after.len().min(MOST_WAITS)];
-        let first_flow = link(sequence, &mut out, time, None, "enqueue");
+        let first_flow = link(sequence, time, None, "enqueue");
         for &earlier in after {
-            link(sequence, &mut out, time, Some(tracks.uuid(Track::Pending(earlier))), "awaited");
+            link(sequence, time, Some(tracks.uuid(Track::Pending(earlier))), "awaited");
         }
-        tracks.describe_row(
-            sequence,
-            &mut out,
-            Track::Pending(command),
-            Track::Queue(queue),
-            |out| out.raw(b"pending"),
-            others,
-        );
-        let open = sequence.event(&mut out, time, EventType::Begin);
-        out.number(event::TRACK, tracks.uuid(Track::Pending(command)));
-        out.number(event::CATEGORY, Category::Command.id());
-        out.text(event::NAME, kernel.unwrap_or(call));
-        for flow in first_flow..=first_flow + after.len() as u64 {
-            out.fixed(event::FLOW_END, flow);
-        }
-        out.fixed(event::FLOW, tracks.uuid(Track::OnDevice(command)));
-        sequence.annotate(&mut out, Key::Call.id(), &Value::Text(call));
-        sequence.annotate(&mut out, Key::Command.id(), &Value::Number(command));
-        open.close(&mut out);
-        sequence.commit(out.written());
+        tracks.describe_row(sequence, Track::Pending(command), Track::Queue(queue), |out| out.raw(b"pending"), others);
+        sequence.event(time, EventType::Begin, |out| {
+            out.number(event::TRACK, tracks.uuid(Track::Pending(command)));
+            out.number(event::CATEGORY, Category::Command.id());
+            out.text(event::NAME, kernel.unwrap_or(call));
+            for flow in first_flow..=first_flow + after.len() as u64 {
+                out.fixed(event::FLOW_END, flow);
+            }
+            out.fixed(event::FLOW, tracks.uuid(Track::OnDevice(command)));
+            annotate(out, Key::Call.id(), &Value::Text(call));
+            annotate(out, Key::Command.id(), &Value::Number(command));
+        });
     }
 
     pub fn ran(&mut self, times: &DeviceTimes, start: u64, end: u64) {
         self.need_queue(times.queue);
-        let (sequence, tracks, mut out) = self.parts();
+        let (sequence, tracks) = (&mut self.sequence, self.tracks);
         let row = Track::OnDevice(times.command);
-        tracks.describe_row(sequence, &mut out, row, Track::Queue(times.queue), |out| out.raw(b"device"), 0);
-        let open = sequence.event(&mut out, start, EventType::Begin);
-        out.number(event::TRACK, tracks.uuid(row));
-        out.number(event::CATEGORY, Category::Device.id());
-        out.text(event::NAME, times.label);
-        out.fixed(event::FLOW, tracks.uuid(row));
-        sequence.annotate(&mut out, Key::Command.id(), &Value::Number(times.command));
-        open.close(&mut out);
-        sequence.commit(out.written());
+        tracks.describe_row(sequence, row, Track::Queue(times.queue), |out| out.raw(b"device"), 0);
+        sequence.event(start, EventType::Begin, |out| {
+            out.number(event::TRACK, tracks.uuid(row));
+            out.number(event::CATEGORY, Category::Device.id());
+            out.text(event::NAME, times.label);
+            out.fixed(event::FLOW, tracks.uuid(row));
+            annotate(out, Key::Command.id(), &Value::Number(times.command));
+        });
         self.end_at(row, end);
     }
 
     pub fn mark(&mut self, mark: &Mark) {
         let (time, in_call) = (self.clock.now(), self.call_began != 0);
         self.last_creation = None;
-        let (sequence, tracks, mut out) = self.parts();
-        let flow = in_call.then(|| link(sequence, &mut out, time, None, "finding"));
-        let open = sequence.event(&mut out, time, EventType::Instant);
-        out.number(event::TRACK, tracks.uuid(Track::Findings));
-        out.number(event::CATEGORY, Category::Finding.id());
-        out.text(event::NAME, mark.rule.id());
-        if let Some(flow) = flow {
-            out.fixed(event::FLOW_END, flow);
-        }
-        for (key, text) in
-            [(Key::Severity, mark.severity.id()), (Key::Kind, mark.kind.id()), (Key::Message, mark.message)]
-        {
-            sequence.annotate(&mut out, key.id(), &Value::Text(text));
-        }
-        open.close(&mut out);
-        sequence.commit(out.written());
+        let (sequence, tracks) = (&mut self.sequence, self.tracks);
+        let flow = in_call.then(|| link(sequence, time, None, "finding"));
+        sequence.event(time, EventType::Instant, |out| {
+            out.number(event::TRACK, tracks.uuid(Track::Findings));
+            out.number(event::CATEGORY, Category::Finding.id());
+            out.text(event::NAME, mark.rule.id());
+            if let Some(flow) = flow {
+                out.fixed(event::FLOW_END, flow);
+            }
+            for (key, text) in
+                [(Key::Severity, mark.severity.id()), (Key::Kind, mark.kind.id()), (Key::Message, mark.message)]
+            {
+                annotate(out, key.id(), &Value::Text(text));
+            }
+        });
     }
 }
 
-/// The counters ride on the event that changed them, which is half the size of events of their own.
-#[inline(always)]
-fn add_counters(out: &mut Encoder, tracks: Tracks, kind: Kind, changed_bytes: u64, level: Level) {
-    out.number(event::EXTRA_COUNTER_TRACK, tracks.uuid(Track::Count(kind)));
-    out.number(event::EXTRA_COUNTER_VALUE, level.count);
-    if changed_bytes != 0 {
-        out.number(event::EXTRA_COUNTER_TRACK, tracks.uuid(Track::Bytes(kind)));
-        out.number(event::EXTRA_COUNTER_VALUE, level.bytes);
+/// The fields that name a kind's counters.
+#[derive(Default)]
+struct CounterFields {
+    count: Piece,
+    bytes: Piece,
+}
+
+impl CounterFields {
+    /// The counters ride on the event that changed them, which is half the size of events of their own.
+    #[inline(always)]
+    fn add(&self, out: &mut Encoder, changed_bytes: u64, level: Level) {
+        out.piece(&self.count);
+        out.number(event::EXTRA_COUNTER_VALUE, level.count);
+        if changed_bytes != 0 {
+            out.piece(&self.bytes);
+            out.number(event::EXTRA_COUNTER_VALUE, level.bytes);
+        }
     }
 }
 
 /// Starts a flow inside the open slice of `track`, or of this thread. That takes an instant, because the
 /// slice's own packet was written before the flow was known.
 #[inline(always)]
-fn link(sequence: &mut Sequence, out: &mut Encoder, time: u64, track: Option<u64>, name: &str) -> u64 {
+fn link(sequence: &mut Sequence, time: u64, track: Option<u64>, name: &str) -> u64 {
     let flow = sequence.new_flow();
-    let open = sequence.event(out, time, EventType::Instant);
-    if let Some(track) = track {
-        out.number(event::TRACK, track);
-    }
-    out.number(event::CATEGORY, Category::Link.id());
-    out.text(event::NAME, name);
-    out.fixed(event::FLOW, flow);
-    open.close(out);
+    sequence.event(time, EventType::Instant, |out| {
+        if let Some(track) = track {
+            out.number(event::TRACK, track);
+        }
+        out.number(event::CATEGORY, Category::Link.id());
+        out.text(event::NAME, name);
+        out.fixed(event::FLOW, flow);
+    });
     flow
 }
