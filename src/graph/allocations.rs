@@ -229,11 +229,12 @@ impl Tx<'_> {
             } else {
                 format!("{} pending commands", users.len())
             };
+            let site = by.and_then(|by| self.d.timeline.get(by)).map_or(self.op.site, |free| free.site);
             let (uncertain, creation) = (self.d[slot].has(flag::SYNCHRONIZES_UNSEEN), self.creation(slot));
             self.finding(Rule::FreeInFlight, slot, format!("{name} is freed under {commands}"), "freed")
                 .step(creation)
                 .step(story::step("and is used by a command that nobody waited for, enqueued", last))
-                .edit(|finding| finding.uncertain = uncertain)
+                .edit(|finding| (finding.uncertain, finding.blamed.site) = (uncertain, site))
                 .report();
         } else if let Some(buffer) = self.owned_buffer_on(slot).filter(|_| by.is_none()) {
             let (message, creations) = (

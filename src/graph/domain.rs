@@ -1,7 +1,7 @@
 //! The store for one context: its objects, living and recently deleted, and the state of each check.
 
 use super::backlog::Backlog;
-use super::commands::Timeline;
+use super::commands::{CommandId, Timeline};
 use super::growth::Tallies;
 use super::host_memory::HostWrites;
 use super::index::Entry;
@@ -40,6 +40,8 @@ pub struct Domain {
     pub mappings: Mappings,
     /// SVM and USM by start address. Freed ones stay until their range is allocated again.
     pub allocations: BTreeMap<usize, Slot>,
+    /// Queued frees that a user event holds back. Each holds its allocation while it is pending.
+    pub gated_frees: Vec<(Slot, CommandId)>,
     pub host_writes: HostWrites,
     pub quarantine: Quarantine,
     pub tallies: Tallies,

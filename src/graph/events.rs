@@ -48,6 +48,9 @@ impl Graph {
                 tx.doom_waiters(slot);
             }
             tx.close_user_event(slot);
+            if !is_error {
+                tx.judge_frees_let_go();
+            }
         });
     }
 }

@@ -89,11 +89,31 @@ impl Tx<'_> {
             };
             let Some(Detail::Allocation(allocation)) = self.d[slot].detail.as_deref_mut() else { continue };
             allocation.freed_by = Some(by);
-            let has_unordered_user = allocation.users.clone().into_iter().any(|user| self.may_outlast(user, by));
-            if has_unordered_user || self.d[slot].children > 0 {
-                self.judge_busy_free(slot, Some(by));
+            if !self.judge_queued_free(slot, by) && self.d.is_gated(by) {
+                self.d.gated_frees.push((slot, by));
             }
             self.disown(slot);
+        }
+    }
+
+    /// Returns whether there is a finding.
+    fn judge_queued_free(&mut self, slot: Slot, by: CommandId) -> bool {
+        let Some(Detail::Allocation(allocation)) = self.d[slot].detail.as_deref() else { return false };
+        let findings = self.op.findings.len();
+        if self.d[slot].children > 0 || allocation.users.iter().any(|&user| self.may_outlast(user, by)) {
+            self.judge_busy_free(slot, Some(by));
+        }
+        self.op.findings.len() > findings
+    }
+
+    /// A user event has been set. The frees that it held back can now run under users that nobody waited for.
+    pub(super) fn judge_frees_let_go(&mut self) {
+        for (slot, by) in std::mem::take(&mut self.d.gated_frees) {
+            if self.d.is_gated(by) {
+                self.d.gated_frees.push((slot, by));
+            } else if self.d.timeline.get(by).is_some() {
+                self.judge_queued_free(slot, by);
+            }
         }
     }
 
