@@ -42,6 +42,19 @@ fn a_loader_that_ignores_layers_is_replaced_in_dlopen() {
 }
 
 #[test]
+fn the_replacement_finds_the_drivers_that_only_a_variable_names() {
+    let lab = lab();
+    lab.compile("command/opens.c", &["-Wl,--as-needed"]);
+    let platforms = |listed: Option<&Path>| {
+        let mut command = clsan(&lab, &["run", "./opens", "libOpenCL.so.1"]);
+        command.env("LD_LIBRARY_PATH", layerless_loader(&lab)).env_remove("OCL_ICD_VENDORS");
+        command.envs(listed.map(|driver| ("OCL_ICD_FILENAMES", driver)));
+        assert_switched(0, &mut command).stdout.trim().parse::<u32>().unwrap()
+    };
+    assert_eq!(platforms(Some(&common::icd_library())), platforms(None) + 1);
+}
+
+#[test]
 fn sanitized_programs_run_with_and_without_a_switch() {
     let lab = lab();
     let folder = layerless_loader(&lab);

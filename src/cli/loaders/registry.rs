@@ -1,10 +1,12 @@
 //! The drivers and layers that are registered with the loaders, by files and by environment variables.
 
 use super::Loader;
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, io};
+use tempfile::TempDir;
 
 pub const LAYER_FOLDER: &str = "/etc/OpenCL/layers";
 pub const LAYER_FOLDER_VARIABLE: &str = "OPENCL_LAYER_PATH";
@@ -47,6 +49,24 @@ pub fn layers() -> Vec<Registration> {
 
 pub fn misses_listed_drivers(loader: &Loader) -> bool {
     variable(DRIVER_LIST_VARIABLE).is_some() && !loader.reads(DRIVER_LIST_VARIABLE)
+}
+
+/// The user has not chosen where the `.icd` files are.
+pub fn uses_default_folder() -> bool {
+    variable("OCL_ICD_VENDORS").or_else(|| variable("OPENCL_VENDOR_PATH")).is_none()
+}
+
+/// A new folder in `parent` with an `.icd` file for each driver, for a loader that reads only such files.
+pub fn write_driver_folder(parent: &Path) -> io::Result<TempDir> {
+    let folder = TempDir::with_prefix_in("clsan-", parent)?;
+    let mut seen = HashSet::new();
+    for (nth, driver) in drivers().into_iter().filter(|driver| seen.insert(driver.library.clone())).enumerate() {
+        fs::write(
+            folder.path().join(format!("{nth:03}.icd")),
+            [driver.library.as_os_str().as_bytes(), b"\n"].concat(),
+        )?;
+    }
+    Ok(folder)
 }
 
 fn in_variable(name: &str) -> Vec<Registration> {

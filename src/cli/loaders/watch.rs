@@ -9,7 +9,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 /// Follows which OpenCL libraries the processes of a run open.
 pub struct Watch {
@@ -18,6 +18,8 @@ pub struct Watch {
     notes: Option<NamedTempFile>,
     unfinished_note: Vec<u8>,
     replacement: Option<PathBuf>,
+    /// Gives the replacement the drivers that it would miss.
+    driver_folder: Option<TempDir>,
     /// Why a loader that ignores layers stays in place.
     no_switch: String,
 }
@@ -31,6 +33,7 @@ impl Watch {
             notes: None,
             unfinished_note: Vec::new(),
             replacement: None,
+            driver_folder: None,
             no_switch: match keep_loader {
                 true => "run without --keep-loader".to_owned(),
                 false => format!("{GET_A_LOADER}, or add the folder of one to LD_LIBRARY_PATH"),
@@ -50,6 +53,11 @@ impl Watch {
         if let Some(replacement) = search::replacement(&installed) {
             command.env(name(REPLACEMENT_VARIABLE), &replacement.path);
             watch.replacement = Some(replacement.path.clone());
+            if known_bad && registry::misses_listed_drivers(replacement) && registry::uses_default_folder() {
+                let folder = records::in_temporary_folder(registry::write_driver_folder)?;
+                command.env("OCL_ICD_VENDORS", folder.path().join(""));
+                watch.driver_folder = Some(folder);
+            }
         }
         watch.notes = Some(notes);
         Ok(watch)
@@ -64,7 +72,7 @@ impl Watch {
         for (support, path) in notes.split(|&byte| byte == 0).filter_map(read_note) {
             if !self.seen.iter().any(|(_, known)| *known == path) {
                 if let (Support::NoLayers, Some(replacement)) = (support, &self.replacement) {
-                    announce(&path, replacement);
+                    announce(&path, replacement, self.driver_folder.is_some());
                 }
                 self.seen.push((support, path));
             }
@@ -109,9 +117,9 @@ fn read_note(note: &[u8]) -> Option<(Support, PathBuf)> {
     Some((support, OsStr::from_bytes(path).into()))
 }
 
-fn announce(ignored: &Path, replacement: &Path) {
+fn announce(ignored: &Path, replacement: &Path, has_all_drivers: bool) {
     say(format_args!("{} ignores layers; switched to the loader {}", shown(ignored), shown(replacement)));
-    if Loader::read(replacement).is_some_and(|loader| registry::misses_listed_drivers(&loader)) {
+    if !has_all_drivers && Loader::read(replacement).is_some_and(|loader| registry::misses_listed_drivers(&loader)) {
         say(format_args!(
             "that loader ignores {}; it finds only the drivers that have an .icd file in {}",
             registry::DRIVER_LIST_VARIABLE,

@@ -7,14 +7,13 @@ int main(void)
     need_svm();
     cl_command_queue other = new_queue(ctx);
     void *memory = new_svm();
-    cl_event filled;
-    CHECK(FILL_SVM(queue, memory, NOW, &filled));
-    /* The gate only keeps the faulty program from crashing: the free runs after the wait below. */
-    cl_event gate = new_gate();
+    /* A map, as it does not touch the memory, and so cannot crash the faulty program. */
+    cl_event mapped, gate = new_gate();
+    CHECK(clEnqueueSVMMap(queue, CL_FALSE, CL_MAP_READ, memory, BYTES, NOW, &mapped));
     CHECK(clEnqueueBarrierWithWaitList(other, AFTER(gate), NULL));
-    TRY(FREE_SVM(other, memory, IS_FIXED, IS_FIXED ? &filled : NULL, NULL)); // expect: free-in-flight
-    wait_and_release(filled);
+    TRY(FREE_SVM(other, memory, IS_FIXED, IS_FIXED ? &mapped : NULL, NULL)); // expect: free-in-flight
     open_gate(gate);
+    wait_and_release(mapped);
     close_queue(other);
 
     memory = new_svm();
