@@ -68,7 +68,7 @@ pub fn run(arguments: Arguments) -> Result<u8, String> {
     let verdict = session.finish(records.path(), ending);
     // The shell would have said so, but now sees only our exit status.
     if let End::Signalled(signal) = outcome.end {
-        say(format_args!("{} was killed by signal {signal} ({})", shown(command.get_program()), describe(signal)));
+        say(format_args!("the program was killed by signal {signal} ({})", describe(signal)));
     }
     Ok(match outcome.end {
         End::Exited(0) => status::of(&verdict, &options),

@@ -45,9 +45,10 @@ fn a_loader_that_ignores_layers_is_replaced_in_dlopen() {
 fn the_replacement_finds_the_drivers_that_only_a_variable_names() {
     let lab = lab();
     lab.compile("command/opens.c", &["-Wl,--as-needed"]);
+    let folder = layerless_loader(&lab);
     let platforms = |listed: Option<&Path>| {
         let mut command = clsan(&lab, &["run", "./opens", "libOpenCL.so.1"]);
-        command.env("LD_LIBRARY_PATH", layerless_loader(&lab)).env_remove("OCL_ICD_VENDORS");
+        command.env("LD_LIBRARY_PATH", &folder).env_remove("OCL_ICD_VENDORS");
         command.envs(listed.map(|driver| ("OCL_ICD_FILENAMES", driver)));
         assert_switched(0, &mut command).stdout.trim().parse::<u32>().unwrap()
     };
