@@ -104,7 +104,7 @@ pub fn set_argument(entry: &'static Entry, state: &'static State, target: usize,
     if is_scalar(words[2] as usize, value) {
         return pass(entry, target, &words);
     }
-    let value = value.get()?;
+    let (address, value) = (words[3] as Handle, value.get()?);
     let passing = Thread::pass(&entry.call_name)?;
     let (is_bound, _) = with_site(
         entry,
@@ -113,7 +113,11 @@ pub fn set_argument(entry: &'static Entry, state: &'static State, target: usize,
         #[inline(always)]
         |caller| state.graph.quick_bind(caller, kernel, index, value),
     );
-    let status = is_bound.then(|| call::call_target(entry, target, &words))?;
+    if !is_bound {
+        let is_number = state.guarded(passing.thread, || state.graph.quick_number(kernel, index, address, value));
+        return is_number.then(|| call::call_target(entry, target, &words));
+    }
+    let status = call::call_target(entry, target, &words);
     if status as i32 != cl::CL_SUCCESS {
         state.guarded(passing.thread, || state.graph.unbind(&mut Op::default(), Target::Kernel(kernel), index));
     }

@@ -72,6 +72,12 @@ impl Kernel {
         Kernel { name: name.into(), types: Vec::new(), arguments: Arguments::default() }
     }
 
+    /// Whether the argument is not known to take an object, and has none now.
+    pub(super) fn may_be_number(&self, index: u32) -> bool {
+        matches!(self.types.get(index as usize), Some(Some(ArgumentType::Scalar | ArgumentType::Undisclosed)))
+            && matches!(self.arguments.by_index.get(index as usize), Some([Bound::Nothing, _]))
+    }
+
     /// Binds an owned memory object, if the argument is known to take one.
     #[inline(always)]
     pub(super) fn bind_memory(&mut self, index: u32, object: Id, kind: Kind, site: SiteId) -> bool {

@@ -36,6 +36,17 @@ impl Graph {
         true
     }
 
+    /// A pointer-sized `value` at `address`, such as a double, that is no handle and replaces none.
+    #[inline(never)]
+    pub fn quick_number(&self, kernel: Handle, index: u32, address: Handle, value: Handle) -> bool {
+        let Some(entry) = self.index.get(kernel).filter(|_| !self.knows(value) && !self.knows(address)) else {
+            return false;
+        };
+        let d = lock(&self.shelf(entry.domain()).domain);
+        let detail = d.slot_of(kernel, entry).and_then(|slot| d[slot].detail.as_deref());
+        matches!(detail, Some(Detail::Kernel(kernel)) if kernel.may_be_number(index))
+    }
+
     /// An owned memory object of the kernel's context replaces an argument that takes one.
     #[inline(always)]
     pub fn quick_bind(&self, caller: Caller, kernel: Handle, index: u32, value: Handle) -> bool {
