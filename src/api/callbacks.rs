@@ -56,6 +56,10 @@ impl Registration {
                 invoke(own.function, own.user_data)
             };
         };
+        let delays = matches!(own.trigger, Trigger::Destructor) && own.function != 0;
+        if delays {
+            state.delayed_destructors.fetch_add(1, AcqRel);
+        }
         let thread = Thread::current(state);
         let tell = |operation: &mut dyn FnMut(&Graph, &mut Op)| {
             let mut op = thread.op();
@@ -83,7 +87,12 @@ impl Registration {
         if own.function != 0 {
             let forbids_blocking = matches!(own.trigger, Trigger::Event(_) | Trigger::Destructor);
             let callback = Callback { object, token: own.token, site: own.site, forbids_blocking };
-            thread.in_callback(callback, || invoke(own.function, own.user_data));
+            thread.in_callback(callback, || {
+                if delays {
+                    state.delayed_destructors.fetch_sub(1, AcqRel);
+                }
+                invoke(own.function, own.user_data);
+            });
         }
     }
 }

@@ -5,6 +5,8 @@ use super::driver;
 use crate::graph::{Handle, Proof, Purpose};
 use opencl_sys as cl;
 use smallvec::SmallVec;
+use std::sync::atomic::Ordering::Acquire;
+use std::time::{Duration, Instant};
 
 impl Call<'_> {
     pub fn finish(&mut self, queue: Handle) {
@@ -14,6 +16,7 @@ impl Call<'_> {
         // A finish on a valid queue fails when the device has given up on the work.
         let proof = if self.forward() { Proof::Wait } else { Proof::None };
         self.graph(|graph, op| ticket.flatten().map(|ticket| graph.finished(op, ticket, proof)));
+        self.let_destructors_catch_up();
     }
 
     pub fn wait(&mut self, events: &[Handle]) {
@@ -35,11 +38,24 @@ impl Call<'_> {
             _ => Some(Proof::None),
         };
         self.graph(|graph, op| waits.into_iter().for_each(|wait| graph.after_wait(op, wait, proof)));
+        self.let_destructors_catch_up();
         for event in audited {
             if proof == Some(Proof::Wait) {
                 self.audit_ended(event);
             }
             driver::release_event(event);
+        }
+    }
+
+    /// A destructor callback that would have run before a wait returned must not fall behind it through our delay.
+    fn let_destructors_catch_up(&self) {
+        let are_delayed = || self.state.delayed_destructors.load(Acquire) > 0;
+        if are_delayed() {
+            let began = Instant::now();
+            while are_delayed() && began.elapsed() < Duration::from_millis(2) {
+                std::thread::yield_now();
+            }
+            std::thread::yield_now();
         }
     }
 

@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 use thread::Thread;
 
@@ -30,6 +30,8 @@ pub struct State {
     pub graph: Graph,
     pub recorder: &'static Recorder,
     pub error_callbacks: Mutex<FxHashMap<[usize; 2], &'static [usize; 2]>>,
+    /// Destructor callbacks that the driver has called and that we have yet to pass on.
+    pub delayed_destructors: AtomicU32,
     kept: [Mutex<VecDeque<Arc<dyn Send + Sync>>>; 8],
     /// That of the process which forked this one. LeakSanitizer must find it.
     _inherited: Option<&'static State>,
@@ -145,8 +147,16 @@ impl State {
         }
         // SAFETY: it is NULL or a leaked box.
         let _inherited = unsafe { LATEST.load(Acquire).as_ref() };
-        let (error_callbacks, kept) = Default::default();
-        let state = Box::into_raw(Box::new(State { options, graph, recorder, error_callbacks, kept, _inherited }));
+        let (error_callbacks, delayed_destructors, kept) = Default::default();
+        let state = Box::into_raw(Box::new(State {
+            options,
+            graph,
+            recorder,
+            error_callbacks,
+            delayed_destructors,
+            kept,
+            _inherited,
+        }));
         LATEST.store(state, Release);
         STATE.store(state, Release);
     }
