@@ -32,9 +32,7 @@ impl Call<'_> {
         let context = self.argument(0);
         // Made later, a blocking free could wait for work that the program has yet to let run.
         let function = match blocks {
-            true if self.state.graph.owned(context, Class::Context).is_some() => {
-                driver::function(context, c"clMemFreeINTEL")
-            }
+            true if self.owned(context, Class::Context).is_some() => driver::function(context, c"clMemFreeINTEL"),
             true => 0,
             false => self.target,
         };

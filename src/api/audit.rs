@@ -45,7 +45,7 @@ impl Call<'_> {
 
     #[cold]
     pub fn audit_count(&mut self, handle: Handle, class: Class) {
-        let Some((query, name, _)) = queries(class).filter(|_| self.state.graph.owned(handle, class).is_some()) else {
+        let Some((query, name, _)) = queries(class).filter(|_| self.owned(handle, class).is_some()) else {
             return;
         };
         let before = self.graph(|graph, op| graph.before_count(op, handle));

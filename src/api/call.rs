@@ -12,7 +12,7 @@ use opencl_sys as cl;
 use std::mem::ManuallyDrop;
 
 /// Fills an output parameter of ours, to tell whether the driver wrote it.
-const UNWRITTEN: i32 = i32::MAX;
+pub const UNWRITTEN: i32 = i32::MAX;
 
 pub struct Call<'a> {
     pub entry: &'static Entry,
@@ -55,12 +55,24 @@ pub fn call_target(entry: &Entry, target: usize, words: &[u64]) -> u64 {
     unsafe { (entry.forward)(target, words) }
 }
 
+/// Gives the application what the driver wrote to our variable in place of its `error`. Returns the status.
+#[inline(always)]
+pub fn hand_on(written: i32, error: Ptr<i32>) -> i32 {
+    if written == UNWRITTEN {
+        return cl::CL_SUCCESS;
+    }
+    error.set(written);
+    written
+}
+
 /// Also runs when a callback throws a C++ exception through the driver.
 impl Drop for Call<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         self.thread.resume(self.outer);
-        self.op.free_memory();
+        if self.op.has_memory() {
+            self.op.free_memory();
+        }
     }
 }
 
@@ -70,13 +82,18 @@ pub fn settle(state: &'static State, thread: &Thread, op: &mut Op, call: &'stati
     if !op.findings.is_empty() {
         state.guarded(thread, || state.report(op, || stack::capture(call)));
     }
-    if !op.due.is_empty() {
-        for deferred in &op.due {
+    make_due_releases(state, op);
+}
+
+#[inline(always)]
+pub fn make_due_releases(state: &State, op: &mut Op) {
+    op.due.take_each(
+        #[inline(always)]
+        |deferred| {
             driver::release(deferred);
             state.graph.settled(deferred);
-        }
-        op.due.clear();
-    }
+        },
+    );
 }
 
 impl Call<'_> {
@@ -134,6 +151,11 @@ impl Call<'_> {
         self.thread.locate(self.op.site);
     }
 
+    #[inline(always)]
+    pub fn owned(&self, handle: Handle, class: Class) -> Option<Vetted> {
+        self.state.guarded(self.thread, || self.state.graph.owned(handle, class))
+    }
+
     /// Checks every handle among the arguments, and returns whether the call goes on.
     pub fn admit(&mut self, purpose: Purpose) -> bool {
         if self.entry.has_one_context && self.surely_owns_all() {
@@ -141,7 +163,7 @@ impl Call<'_> {
         }
         let mut home = Vetted::ANY_CONTEXT;
         let mut is_fine = |handle: Handle, class| {
-            let vetted = self.state.graph.owned(handle, class).filter(|vetted| !vetted.clashes_with(home));
+            let vetted = self.owned(handle, class).filter(|vetted| !vetted.clashes_with(home));
             vetted.inspect(|&vetted| home = home.or(vetted)).is_some() || handle == 0
         };
         let all_fine = self.entry.handle_positions().all(|at| match self.entry.roles[at] {
@@ -253,12 +275,7 @@ impl Call<'_> {
             Role::Status => self.result as i32,
             _ if error_at != ABSENT => {
                 self.words[error_at as usize] = error.word();
-                if status == UNWRITTEN {
-                    cl::CL_SUCCESS
-                } else {
-                    error.set(status);
-                    status
-                }
+                hand_on(status, error)
             }
             _ => cl::CL_SUCCESS,
         };

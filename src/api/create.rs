@@ -103,7 +103,7 @@ impl Call<'_> {
         let source = description.get().map_or(0, |description| description.mem_object);
         let parameter = Parameter { name: "image_desc->mem_object", element: None };
         if let Some(vetted) = self.vet(source, Class::Memory, parameter, Purpose::Use) {
-            if self.state.graph.owned(new.parent, Class::Context).is_some_and(|home| home.clashes_with(vetted)) {
+            if self.owned(new.parent, Class::Context).is_some_and(|home| home.clashes_with(vetted)) {
                 self.graph(|graph, op| graph.report_mismatch(op, new.parent, source, parameter));
             } else {
                 new.parent = source;

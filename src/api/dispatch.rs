@@ -113,8 +113,8 @@ entry_points! {
     clEnqueueUnmapMemObject(command_queue: Queue, memobj: Mem, mapped_ptr: Address) [events]
         => enqueue(|work| work.unmaps(memobj, mapped_ptr));
     clEnqueueNDRangeKernel(command_queue: Queue, kernel: Kernel, work_dim: Uint, global_work_offset: WorkSizes,
-        global_work_size: WorkSizes, local_work_size: WorkSizes) [events] => enqueue(|work| work);
-    clEnqueueTask(command_queue: Queue, kernel: Kernel) [events] => enqueue(|work| work);
+        global_work_size: WorkSizes, local_work_size: WorkSizes) [events] => launch();
+    clEnqueueTask(command_queue: Queue, kernel: Kernel) [events] => launch();
     clEnqueueNativeKernel(command_queue: Queue, user_func: Address, args: Address, cb_args: Size, num_mem_objects: Uint,
         mem_list: Mems, args_mem_loc: Address) [events] => enqueue(|work| work.runs_host_code());
     clEnqueueMarker(command_queue: Queue, event: EventOut) => enqueue(|work| work.ordered(Order::Marker));

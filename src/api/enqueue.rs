@@ -9,7 +9,7 @@ use crate::rules::Kind;
 use opencl_sys as cl;
 
 /// Fills our own event variable, to tell whether the driver wrote it.
-const UNWRITTEN: Handle = Handle::MAX;
+pub const NO_EVENT: Handle = Handle::MAX;
 
 impl Call<'_> {
     pub fn work<'call>(&self) -> Work<'call> {
@@ -37,6 +37,10 @@ impl Call<'_> {
         let mut work = Work::default();
         self.describe(&mut work);
         self.enqueue_work(details(&mut work));
+    }
+
+    pub fn launch(&mut self) {
+        self.enqueue(|work| work);
     }
 
     #[inline(never)]
@@ -111,7 +115,7 @@ impl Call<'_> {
     /// Returns the event that the driver gave, or 0. It is asked for one if either we or the application want it.
     #[inline(always)]
     fn forward_command(&mut self, wanted: Ptr<Handle>, is_needed: bool) -> Handle {
-        let (at, mut event) = (self.entry.event, UNWRITTEN);
+        let (at, mut event) = (self.entry.event, NO_EVENT);
         let asks = at != ABSENT && (is_needed || !wanted.is_null()) && self.op.refusal.is_none();
         if asks {
             self.words[at as usize] = (&raw mut event) as u64;
@@ -123,7 +127,7 @@ impl Call<'_> {
         if asks {
             self.words[at as usize] = wanted.word();
         }
-        if event == UNWRITTEN {
+        if event == NO_EVENT {
             return 0;
         }
         wanted.set(event);
@@ -155,7 +159,7 @@ impl Call<'_> {
     }
 
     pub fn write_image(&mut self, image: Handle, pixels: Region, pointer: usize, pitches: [usize; 2]) {
-        let is_watched = !self.is_blocking() && self.state.graph.is_owned_image(image);
+        let is_watched = !self.is_blocking() && self.graph(|graph, _| graph.is_owned_image(image));
         let source = if is_watched { within_pixels(pointer, image, pixels, pitches) } else { Span::flat(pointer, 0) };
         self.enqueue(|work| work.writes(image, pixels).uploads("ptr", source));
     }
@@ -168,8 +172,11 @@ impl Call<'_> {
         offset: usize,
         to_buffer: bool,
     ) {
-        let size =
-            if self.state.graph.is_owned_image(image) { within_pixels(0, image, pixels, [0, 0]).len() } else { 0 };
+        let size = if self.graph(|graph, _| graph.is_owned_image(image)) {
+            within_pixels(0, image, pixels, [0, 0]).len()
+        } else {
+            0
+        };
         self.enqueue(|work| match to_buffer {
             true => work.reads(image, pixels).writes(buffer, bytes(offset, size)),
             false => work.reads(buffer, bytes(offset, size)).writes(image, pixels),

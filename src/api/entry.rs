@@ -178,6 +178,7 @@ macro_rules! entry_point {
         pub mod $name {
             use super::*;
             use $crate::api::call;
+            #[allow(unused_imports)]
             use $crate::api::short::{self, short_way};
             use $crate::api::entry::{Entry, TARGETS};
             use std::sync::atomic::{AtomicUsize, Ordering};
@@ -186,6 +187,9 @@ macro_rules! entry_point {
 
             #[cfg(test)]
             pub const SIZES: &[usize] = &[size_of::<$result>(), $(size_of::<$type>()),*];
+
+            #[allow(dead_code)]
+            const WORDS: usize = <[&str]>::len(&[$(stringify!($parameter)),*]);
 
             static TARGET: [AtomicUsize; TARGETS] = [const { AtomicUsize::new(0) }; TARGETS];
 
@@ -220,9 +224,13 @@ macro_rules! entry_point {
             #[inline(never)]
             fn body($($parameter: $type,)* target: usize) -> $result {
                 let _words = [$($parameter.word()),*];
-                if let Some(_state) = short::state(&ENTRY)
-                    $(&& short::is_fine(_state, $type, $parameter.word()))*
-                    && let Some(result) = short_way!($handler, &ENTRY, _state, target, _words)
+                if let Some(_state) = $crate::process::running().filter(|_| !$crate::trace::listening())
+                    && let Some(result) = short_way!(
+                        quiet $handler($($argument),*),
+                        short::Way { entry: &ENTRY, state: _state, target },
+                        _words,
+                        ENTRY.has_one_context $(&& short::is_fine(_state, $type, $parameter.word()))*
+                    )
                 {
                     return Word::from_word(result);
                 }
@@ -232,6 +240,13 @@ macro_rules! entry_point {
             #[inline(never)]
             fn long_way($($parameter: $type,)* target: usize) -> $result {
                 let mut words = [$($parameter.word()),*];
+                if let Some(_state) = $crate::process::running().filter(|_| $crate::trace::listening())
+                    && let Some(result) = short_way!(
+                        traced $handler($($argument),*), short::Way { entry: &ENTRY, state: _state, target }, words, false
+                    )
+                {
+                    return Word::from_word(result);
+                }
                 Word::from_word(call::run(&ENTRY, target, &mut words, &|call| _ = call.$handler($($argument),*)))
             }
         }

@@ -4,7 +4,7 @@
 use super::commands::{CommandId, Proof};
 use super::domain::ROOT;
 use super::enqueue::Footprint;
-use super::object::{Detail, Slot, Token, flag};
+use super::object::{Birth, Detail, Slot, Token, flag};
 use super::{Graph, Handle, Op, Refusal, Tx, story};
 use crate::rules::{Kind, Rule, SiteId};
 use smallvec::SmallVec;
@@ -63,7 +63,10 @@ impl Graph {
             }
             let flags = if atomics { flag::SYNCHRONIZES_UNSEEN } else { 0 };
             let detail = Box::new(Detail::Allocation(Allocation::default()));
-            let slot = tx.add(range.start, kind, context, range.len() as u64, flags, Some(detail));
+            let slot = tx.add(
+                Birth { handle: range.start, kind, parent: context, bytes: range.len() as u64, flags },
+                Some(detail),
+            );
             tx.d.allocations.insert(range.start, slot);
         });
     }
@@ -163,7 +166,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn gather_pointer(&mut self, pointer: Pointer, print: &mut Footprint) {
-        if let Pointee::Live(slot) = self.pointee(pointer, print.command.queue) {
+        if let Pointee::Live(slot) = self.pointee(pointer, print.queue) {
             self.gather(slot, print);
         }
     }
@@ -259,7 +262,7 @@ impl Tx<'_> {
         // A free needs a context that the application still owns.
         let is_safe = !self.d.quarantine.is_closed() && !self.d.timeline.is_guessing;
         if self.d[slot].has(flag::FREE_POSTPONED) && is_safe && !self.quarantine(slot) {
-            self.make_due(self.deferred(slot, 0));
+            self.make_due(self.kept(slot, 0));
         }
         self.d[slot].flags &= !flag::FREE_POSTPONED;
     }

@@ -68,6 +68,7 @@ impl Tx<'_> {
         }
     }
 
+    #[cold]
     pub(super) fn watch_released_queue(&mut self, slot: Slot) {
         let id = self.d.id_of(slot);
         let queues = &mut self.d.backlog.released_queues;

@@ -4,7 +4,7 @@
 use super::backlog::Filling;
 use super::domain::{Domain, DomainId, ROOT};
 use super::host_memory::HostEffects;
-use super::object::{Detail, Id, NO_SLOT, Slot, flag};
+use super::object::{Detail, Id, NO_SLOT, Object, Slot, flag};
 use super::{Graph, Handle, Later, Op, Tx};
 use crate::rules::{Kind, SiteId};
 use crate::trace::Change;
@@ -13,6 +13,9 @@ use smallvec::SmallVec;
 
 /// An ordering that takes more steps than this to trace is taken to hold.
 const SEARCH_STEPS: usize = 512;
+
+/// A vacant place keeps its lists for the next command, unless they are longer than this.
+const LONGEST_KEPT: usize = 64;
 
 /// A command's place in its timeline.
 pub type Place = u32;
@@ -73,8 +76,8 @@ pub struct Command {
     follows_all: bool,
     /// The barrier that was its queue's last when it came.
     barrier: CommandId,
-    pub holds: SmallVec<[Slot; 8]>,
-    pub after: SmallVec<[CommandId; 2]>,
+    pub holds: Vec<Slot>,
+    pub after: Vec<CommandId>,
     pub host: Option<Box<HostEffects>>,
 }
 
@@ -127,6 +130,36 @@ impl Timeline {
         self.commands.get_mut(id.place as usize).filter(|command| command.serial == id.serial && id.serial != 0)
     }
 
+    /// The command that `append` will add, with empty lists. The caller fills in its public fields but `event`.
+    #[inline(always)]
+    pub fn draft(&mut self) -> (Place, &mut Command) {
+        let place = self.vacant.last().copied().unwrap_or_else(|| self.grow());
+        let command = &mut self.commands[place as usize];
+        command.holds.clear();
+        command.after.clear();
+        (place, command)
+    }
+
+    /// Makes the draft at `place` wait for an event, whose command is at `awaited` if it is pending.
+    #[inline(always)]
+    pub fn add_wait(&mut self, place: Place, event: Slot, awaited: Place) {
+        let awaited = self.at(awaited);
+        let command = &mut self.commands[place as usize];
+        command.holds.push(event);
+        if let Some(awaited) = awaited {
+            command.after.push(awaited);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self) -> Place {
+        let place = self.commands.len() as Place;
+        self.commands.push(Command::default());
+        self.vacant.push(place);
+        place
+    }
+
     /// The pending command at `place`, if there is one.
     #[inline(always)]
     pub fn at(&self, place: Place) -> Option<CommandId> {
@@ -145,6 +178,14 @@ impl Timeline {
     }
 }
 
+impl Object {
+    #[inline(always)]
+    fn as_queue(&mut self) -> &mut Queue {
+        let Some(Detail::Queue(queue)) = self.detail.as_deref_mut() else { unreachable!("commands go to queues") };
+        queue
+    }
+}
+
 impl Domain {
     #[inline(always)]
     pub(super) fn queue(&self, slot: Slot) -> Option<&Queue> {
@@ -153,10 +194,7 @@ impl Domain {
 
     #[inline(always)]
     pub(super) fn queue_mut(&mut self, slot: Slot) -> &mut Queue {
-        let Some(Detail::Queue(queue)) = self[slot].detail.as_deref_mut() else {
-            unreachable!("commands go to queues")
-        };
-        queue
+        self[slot].as_queue()
     }
 
     pub(super) fn is_in_order(&self, queue: Slot) -> bool {
@@ -301,7 +339,18 @@ impl Tx<'_> {
 
     #[inline(always)]
     pub(super) fn drop_hold(&mut self, slot: Slot) {
-        self.d[slot].work -= 1;
+        let object = &mut self.d[slot];
+        object.work -= 1;
+        if object.has(flag::UNSET_USER_EVENT | flag::BACKLOGGED) {
+            self.note_dropped_hold(slot);
+        } else if object.is_unheld() {
+            self.delete(slot);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_dropped_hold(&mut self, slot: Slot) {
         if self.d[slot].has(flag::UNSET_USER_EVENT) {
             self.show_waiters(slot);
         }
@@ -311,38 +360,54 @@ impl Tx<'_> {
         }
     }
 
-    /// Moves `command`, whose objects are not held yet, to the end of its queue.
+    /// Puts the timeline's draft at the end of its queue, and holds its objects.
     #[inline(always)]
-    pub(super) fn append(&mut self, command: &mut Command, has_wait_list: bool) -> CommandId {
-        let timeline = &mut self.d.timeline;
-        timeline.has_several_threads |= *timeline.thread.get_or_insert(self.op.thread) != self.op.thread;
+    pub(super) fn append(&mut self, has_wait_list: bool) -> CommandId {
+        let Domain { objects, timeline, .. } = &mut *self.d;
+        if timeline.thread != Some(self.op.thread) {
+            timeline.has_several_threads |= *timeline.thread.get_or_insert(self.op.thread) != self.op.thread;
+        }
         timeline.last_serial += 1;
-        let place = timeline.vacant.pop().unwrap_or_else(|| {
-            timeline.commands.push(Command::default());
-            timeline.commands.len() as Place - 1
-        });
-        let id = CommandId { place, serial: timeline.last_serial };
-        self.hold(command.queue);
+        let place = timeline.vacant.pop().expect("there is a draft");
+        let (id, objects) = (CommandId { place, serial: timeline.last_serial }, &mut **objects);
+        let command = &mut timeline.commands[place as usize];
+        let mut flags = 0;
         for &held in &command.holds {
-            self.hold(held);
-            if !matches!(self.d[held].kind, Kind::Event | Kind::Semaphore) {
-                self.d[held].command = place;
+            let object = &mut objects[held as usize];
+            object.work += 1;
+            flags |= object.flags;
+            if !matches!(object.kind, Kind::Event | Kind::Semaphore) {
+                object.command = place;
             }
         }
-        let queue = self.d.queue_mut(command.queue);
+        let queue = &mut objects[command.queue as usize];
+        queue.work += 1;
+        let queue = queue.as_queue();
         (command.serial, command.previous, command.next, command.event) = (id.serial, queue.tail, NO_SLOT, NO_SLOT);
         (command.barrier, command.follows_all) =
             (queue.barrier, matches!(command.order, Order::Marker | Order::Barrier) && !has_wait_list);
         if command.order == Order::Barrier {
             queue.barrier = id;
         }
-        (queue.tail, queue.len) = (place, queue.len + 1);
-        match command.previous {
-            NO_SLOT => queue.head = place,
-            previous => self.d.timeline.commands[previous as usize].next = place,
+        match timeline.commands.get_mut(queue.tail as usize) {
+            Some(previous) => previous.next = place,
+            None => queue.head = place,
         }
-        std::mem::swap(&mut self.d.timeline.commands[place as usize], command);
+        (queue.tail, queue.len) = (place, queue.len + 1);
+        if flags & flag::UNSET_USER_EVENT != 0 {
+            self.show_new_waiter(place);
+        }
         id
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn show_new_waiter(&mut self, place: Place) {
+        for held in self.d.timeline.commands[place as usize].holds.clone() {
+            if self.d[held].has(flag::UNSET_USER_EVENT) {
+                self.show_waiters(held);
+            }
+        }
     }
 
     /// Gives a pending command the event that its enqueue returned.
@@ -377,12 +442,15 @@ impl Tx<'_> {
         let mut open = SmallVec::<[CommandId; 8]>::from_slice(&[id]);
         while let Some(id) = open.pop() {
             let Some(command) = self.d.timeline.get(id) else { continue };
-            let (queue, follows_all) = (command.queue, command.follows_all);
-            while (follows_all || self.d.queue_mut(queue).in_order) && self.d.queue_mut(queue).head != id.place {
-                let head = self.d.queue_mut(queue).head;
-                self.retire(head, proof, &mut open);
+            let (slot, follows_all) = (command.queue, command.follows_all);
+            let queue = self.d.queue_mut(slot);
+            let mut place = if follows_all || queue.in_order { queue.head } else { id.place };
+            loop {
+                let next = self.retire(place, proof, &mut open);
+                if std::mem::replace(&mut place, next) == id.place {
+                    break;
+                }
             }
-            self.retire(id.place, proof, &mut open);
         }
     }
 
@@ -428,47 +496,65 @@ impl Tx<'_> {
         }
     }
 
-    fn retire(&mut self, place: Place, proof: Proof, open: &mut SmallVec<[CommandId; 8]>) {
-        let timeline = &mut self.d.timeline;
-        let command = &mut timeline.commands[place as usize];
-        let (serial, holds, host) =
-            (std::mem::take(&mut command.serial), std::mem::take(&mut command.holds), command.host.take());
-        let command @ &Command { queue: queue_slot, previous, next, event, .. } = &timeline.commands[place as usize];
-        for &earlier in command.after.iter().chain([&command.barrier]) {
+    /// Adds the pending commands that it followed to `open`, and returns the place of the next in its queue.
+    #[inline(always)]
+    fn retire(&mut self, place: Place, proof: Proof, open: &mut SmallVec<[CommandId; 8]>) -> Place {
+        let Domain { objects, timeline, .. } = &mut *self.d;
+        let command = &timeline.commands[place as usize];
+        let Command { serial, queue: queue_slot, previous, next, event, barrier, .. } = *command;
+        if timeline.get(barrier).is_some() {
+            open.push(barrier);
+        }
+        for &earlier in &command.after {
             if timeline.get(earlier).is_some() {
                 open.push(earlier);
             }
         }
+        let queue = objects[queue_slot as usize].as_queue();
+        queue.len -= 1;
+        match timeline.commands.get_mut(previous as usize) {
+            Some(previous) => previous.next = next,
+            None => queue.head = next,
+        }
+        match timeline.commands.get_mut(next as usize) {
+            Some(next) => next.previous = previous,
+            None => queue.tail = previous,
+        }
+        let command = &mut timeline.commands[place as usize];
+        command.serial = 0;
+        let (holds, has_host_effects) = (std::mem::take(&mut command.holds), command.host.is_some());
         timeline.vacant.push(place);
-        if let Some(previous) = timeline.commands.get_mut(previous as usize) {
-            previous.next = next;
-        }
-        if let Some(next) = timeline.commands.get_mut(next as usize) {
-            next.previous = previous;
-        }
         let is_doomed = serial <= timeline.last_doomed;
         let is_proven = proof == Proof::Wait && !timeline.has_several_threads && !is_doomed;
-        let queue = self.d.queue_mut(queue_slot);
-        queue.len -= 1;
-        if queue.head == place {
-            queue.head = next;
-        }
-        if queue.tail == place {
-            queue.tail = previous;
-        }
         self.tell(|d| Change::Completed { command: serial, queue: d[queue_slot].name() });
-        if let Some(effects) = host {
-            let Command { site, subject, .. } = self.d.timeline.commands[place as usize];
-            let target = self.d.resolve(subject).unwrap_or(queue_slot);
-            self.settle_host_effects(&effects, site, target, proof != Proof::None && !is_doomed);
+        if has_host_effects {
+            self.retire_host_effects(place, proof != Proof::None && !is_doomed);
         }
-        if event != NO_SLOT {
-            self.d[event].command = NO_SLOT;
-            self.d[event].flags |= if is_proven { flag::WAITED_FOR } else { 0 };
+        if let Some(object) = self.d.objects.get_mut(event as usize) {
+            object.command = NO_SLOT;
+            object.flags |= if is_proven { flag::WAITED_FOR } else { 0 };
             self.drop_hold(event);
         }
-        holds.iter().for_each(|&held| self.drop_hold(held));
+        for &held in &holds {
+            self.drop_hold(held);
+        }
         self.drop_hold(queue_slot);
+        let command = &mut self.d.timeline.commands[place as usize];
+        if holds.len() <= LONGEST_KEPT {
+            command.holds = holds;
+        } else {
+            command.after = Vec::new();
+        }
+        next
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn retire_host_effects(&mut self, place: Place, ran: bool) {
+        let command = &mut self.d.timeline.commands[place as usize];
+        let (Some(effects), &mut Command { site, subject, queue, .. }) = (command.host.take(), command) else { return };
+        let target = self.d.resolve(subject).unwrap_or(queue);
+        self.settle_host_effects(&effects, site, target, ran);
     }
 }
 

@@ -7,11 +7,13 @@ use super::host_memory::HostWrites;
 use super::index::Entry;
 use super::lifetime::ContextTraits;
 use super::mappings::Mappings;
-use super::object::{History, Id, NO_SLOT, Object, Slot, Token, flag};
+use super::object::{Birth, History, Id, NO_SLOT, Object, Slot, Token, flag};
+use super::objects::Objects;
 use super::quarantine::Quarantine;
 use super::{Graph, Handle, Op};
 use crate::rules::{Kind, SiteId};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+use std::hint::cold_path;
 use std::ops::{Index, IndexMut, Range};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -29,11 +31,11 @@ pub struct Domain {
     pub id: DomainId,
     pub context: Handle,
     pub traits: ContextTraits,
-    objects: Vec<Object>,
+    pub objects: Objects,
     vacant: Vec<Slot>,
-    deleted: [VecDeque<Id>; 2],
+    deleted: [Deletions; 2],
     generation: u32,
-    created: u64,
+    serial_blocks: u64,
     serials: [Range<u64>; Kind::ALL.len()],
     pub timeline: Timeline,
     pub backlog: Backlog,
@@ -48,6 +50,27 @@ pub struct Domain {
     creator: u32,
     creators_latest: SiteId,
     creators_first: [SiteId; WITNESSES],
+}
+
+/// The latest deletions, in a ring.
+#[derive(Default)]
+struct Deletions {
+    ids: Vec<Id>,
+    oldest: usize,
+}
+
+impl Deletions {
+    /// Returns the one that makes room for it.
+    #[inline(always)]
+    fn push(&mut self, id: Id) -> Option<Id> {
+        let Ok(ring) = <&mut [Id; REMEMBERED_DELETIONS]>::try_from(&mut self.ids[..]) else {
+            cold_path();
+            self.ids.push(id);
+            return None;
+        };
+        self.oldest = self.oldest.wrapping_add(1);
+        Some(std::mem::replace(&mut ring[self.oldest.wrapping_sub(1) % REMEMBERED_DELETIONS], id))
+    }
 }
 
 impl Index<Slot> for Domain {
@@ -89,8 +112,7 @@ impl Domain {
 
     #[inline(always)]
     pub fn resolve(&self, id: Id) -> Option<Slot> {
-        let object = self.objects.get(id.slot as usize)?;
-        (object.generation == id.generation && id.generation != 0).then_some(id.slot)
+        self.objects.resolve(id).map(|_| id.slot)
     }
 
     #[inline(always)]
@@ -104,7 +126,7 @@ impl Domain {
 
     #[inline(always)]
     pub fn entry(&self, slot: Slot) -> Entry {
-        Entry::new(self.id, slot, self[slot].kind, self[slot].refs > 0)
+        Entry::new(self.id, slot, self[slot].kind)
     }
 
     pub fn object_and_timeline(&mut self, slot: Slot) -> (&mut Object, &Timeline) {
@@ -125,52 +147,48 @@ impl Domain {
         std::iter::successors(Some(slot), |&slot| Some(self[slot].parent).filter(|&parent| parent != NO_SLOT))
     }
 
-    /// The caller sets the parent, bytes, flags and detail. A vacant slot has no holds and no history.
+    /// A slot for an object that the application owns. A vacant one has no holds, history or detail.
     #[inline(always)]
-    pub fn insert(&mut self, handle: Handle, kind: Kind, site: SiteId, graph: &Graph) -> Slot {
+    pub fn insert(&mut self, birth: Birth, site: SiteId, graph: &Graph) -> Slot {
+        let Birth { handle, kind, parent, bytes, flags } = birth;
         self.generation = self.generation.checked_add(1).unwrap_or(1);
-        let (generation, serial) = (self.generation, self.next_serial(kind, graph));
-        let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let generation = self.generation;
+        let serial = self.serials[kind as usize].next().unwrap_or_else(|| self.take_serials(kind, graph));
+        let slot = self.vacant.pop().unwrap_or_else(|| self.objects.grow());
+        let objects = &mut *self.objects;
         // Field by field: building it aside and copying it stalls the processor.
-        let object = &mut self[slot];
+        let object = &mut objects[slot as usize];
         (object.handle, object.generation, object.kind, object.serial) = (handle, generation, kind, serial);
+        (object.parent, object.bytes, object.flags) = (parent, bytes, flags);
         (object.refs, object.created, object.released) = (1, site, SiteId::NONE);
         (object.tally, object.command, object.subject, object.earlier) = (NO_SLOT, NO_SLOT, Id::default(), None);
+        if let Some(parent) = objects.get_mut(parent as usize) {
+            parent.children += 1;
+        }
         slot
     }
 
-    #[inline(never)]
-    fn grow(&mut self) -> Slot {
-        self.objects.push(Object::default());
-        (self.objects.len() - 1) as Slot
-    }
-
     /// A busy context takes its numbers in blocks, which keeps threads off the shared counter.
-    #[inline(always)]
-    fn next_serial(&mut self, kind: Kind, graph: &Graph) -> u64 {
-        self.created += 1;
-        self.serials[kind as usize].next().unwrap_or_else(|| {
-            let block = if self.created > 4096 { 256 } else { 1 };
-            let first = graph.serials[kind as usize].fetch_add(block, Relaxed) + 1;
-            self.serials[kind as usize] = first + 1..first + block;
-            first
-        })
+    #[cold]
+    #[inline(never)]
+    fn take_serials(&mut self, kind: Kind, graph: &Graph) -> u64 {
+        self.serial_blocks += 1;
+        let block = if self.serial_blocks > 4096 { 256 } else { 1 };
+        let first = graph.serials[kind as usize].fetch_add(block, Relaxed) + 1;
+        self.serials[kind as usize] = first + 1..first + block;
+        first
     }
 
-    #[inline]
-    pub fn remember_deleted(&mut self, slot: Slot, graph: &Graph) {
-        let id = self.id_of(slot);
-        let deleted = &mut self.deleted[usize::from(self.objects[slot as usize].kind == Kind::Event)];
-        let oldest = if deleted.len() == REMEMBERED_DELETIONS { deleted.pop_front() } else { None };
-        deleted.push_back(id);
-        if let Some(oldest) = oldest.and_then(|id| self.resolve(id)) {
+    #[inline(always)]
+    pub fn remember_deleted(&mut self, id: Id, kind: Kind, graph: &Graph) {
+        if let Some(oldest) = self.deleted[usize::from(kind == Kind::Event)].push(id).and_then(|id| self.resolve(id)) {
             self.forget(oldest, graph);
         }
     }
 
     /// `slot`'s address has a new owner. Only one earlier owner is told, so the one before it can go.
-    #[inline]
-    pub fn supersede(&mut self, slot: Slot, graph: &Graph) {
+    #[inline(always)]
+    pub fn supersede(&mut self, slot: Slot) {
         let object = &mut self[slot];
         object.flags |= flag::SUPERSEDED;
         let (handle, earlier) = (object.handle, object.earlier.take());
@@ -180,11 +198,11 @@ impl Domain {
         if let Some(old) =
             earlier.and_then(|entry| self.slot_of(handle, entry)).filter(|&old| old != slot).filter(unneeded)
         {
-            self.forget(old, graph);
+            self.vacate(old);
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn forget(&mut self, slot: Slot, graph: &Graph) {
         let handle = self[slot].handle;
         if self[slot].kind.is_allocation() {
@@ -194,8 +212,17 @@ impl Domain {
         } else if !self[slot].has(flag::SUPERSEDED) {
             graph.index.remove(handle, self.entry(slot));
         }
+        self.vacate(slot);
+    }
+
+    #[inline(always)]
+    fn vacate(&mut self, slot: Slot) {
         let object = &mut self[slot];
-        (object.handle, object.generation, object.detail, object.history) = (0, 0, None, History::default());
+        (object.handle, object.generation) = (0, 0);
+        if object.detail.is_some() || !object.history.is_empty() {
+            cold_path();
+            (object.detail, object.history) = (None, History::default());
+        }
         self.vacant.push(slot);
     }
 
@@ -210,6 +237,7 @@ impl Domain {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn note_early_site(&mut self, site: SiteId) {
         let seen = self.creators_first.iter().take_while(|&&seen| seen != SiteId::NONE).count();

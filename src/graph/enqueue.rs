@@ -2,12 +2,12 @@
 //! the call may block, and is taken back if the driver refuses it.
 
 use super::allocations::Pointer;
-use super::commands::{Command, CommandId, Order, Proof, Ticket};
+use super::commands::{CommandId, Order, Proof, Ticket};
 use super::domain::ROOT;
 use super::host_memory::HostEffects;
 use super::lifetime::New;
 use super::mappings::Map;
-use super::object::{NO_SLOT, Slot, flag};
+use super::object::{Birth, Id, NO_SLOT, Slot, flag};
 use super::region::{Region, Span};
 use super::validity::Class;
 use super::{Graph, Handle, Later, Op, Tx};
@@ -62,7 +62,10 @@ pub struct Access<T> {
 /// What a command will hold and touch, gathered from the call, its kernel and its command buffer.
 #[derive(Default)]
 pub struct Footprint {
-    pub command: Command,
+    pub queue: Slot,
+    holds: SmallVec<[Slot; 8]>,
+    after: SmallVec<[CommandId; 2]>,
+    subject: Id,
     /// Only gathered while something is mapped.
     pub accesses: Vec<Access<Slot>>,
     pub host: HostEffects,
@@ -137,36 +140,52 @@ impl Graph {
     }
 
     /// The driver accepted the command. `proof` is for a blocking call, and `event` may be 0.
+    #[inline(always)]
     pub fn enqueued(&self, op: &mut Op, ticket: Ticket, event: Handle, map: Option<&Map>, proof: Option<Proof>) {
-        if self.index.get(event).is_some_and(|entry| entry.is_owned())
-            && self.is_handed_out_again(op, event, &New::of(Kind::Event, 0))
-        {
-            self.retain(op, event, Class::Event);
-            return self.enqueued(op, ticket, 0, map, proof);
+        let is_done = self.with(
+            ticket.domain,
+            op,
+            #[inline(always)]
+            |tx| {
+                let queue = tx.d.resolve(ticket.queue).filter(|&queue| !tx.d[queue].is_deleted())?;
+                if event != 0 {
+                    let slot = tx.add_if_free(tx.birth_of_event(event, ticket.command, queue))?;
+                    tx.tell_created(slot);
+                    tx.attach_event(ticket.command, slot);
+                }
+                tx.accept(ticket.command, queue, map, proof);
+                Some(())
+            },
+        );
+        if is_done.is_none() {
+            self.enqueued_unusually(op, ticket, event, map, proof);
         }
-        let orphaned = self.with(ticket.domain, op, |tx| {
-            let Some(queue) = tx.d.resolve(ticket.queue).filter(|&queue| !tx.d[queue].is_deleted()) else {
-                return true;
-            };
+    }
+
+    /// The event's address may be taken, or the queue is gone.
+    #[cold]
+    #[inline(never)]
+    fn enqueued_unusually(
+        &self,
+        op: &mut Op,
+        ticket: Ticket,
+        mut event: Handle,
+        map: Option<&Map>,
+        proof: Option<Proof>,
+    ) {
+        if self.is_owned(event) && self.is_handed_out_again(op, event, &New::of(Kind::Event, 0)) {
+            self.retain(op, std::mem::take(&mut event), Class::Event);
+        }
+        let is_done = self.with(ticket.domain, op, |tx| {
+            let queue = tx.d.resolve(ticket.queue).filter(|&queue| !tx.d[queue].is_deleted())?;
             if event != 0 {
-                let pinned = tx.d.timeline.get(ticket.command).is_some_and(|command| command.pins_event);
-                let slot =
-                    tx.add(event, Kind::Event, tx.d[queue].parent, 0, if pinned { flag::PINNED } else { 0 }, None);
+                let slot = tx.add(tx.birth_of_event(event, ticket.command, queue), None);
                 tx.attach_event(ticket.command, slot);
             }
-            if let Some(map) = map {
-                tx.open_mapping(ticket.command, map);
-            }
-            match proof {
-                Some(proof) => {
-                    tx.synchronized(proof);
-                    tx.complete(ticket.command, proof);
-                }
-                None => tx.watch_backlog(queue),
-            }
-            false
+            tx.accept(ticket.command, queue, map, proof);
+            Some(())
         });
-        if orphaned {
+        if is_done.is_none() {
             self.adopt(op, event, Kind::Event);
         }
     }
@@ -216,11 +235,10 @@ impl Graph {
 impl Tx<'_> {
     #[inline(always)]
     fn enqueue(&mut self, queue: Slot, work: &Work) -> Option<CommandId> {
-        let mut print = Footprint::default();
-        print.command.queue = queue;
+        let mut print = Footprint { queue, ..Footprint::default() };
         self.gather_objects(work, &mut print);
         self.gather_waits(work.waits, &mut print);
-        work.follows.iter().for_each(|ticket| print.command.after.push(ticket.command));
+        work.follows.iter().for_each(|ticket| print.after.push(ticket.command));
         for pointer in &work.pointers {
             self.gather_pointer(*pointer, &mut print);
         }
@@ -238,11 +256,17 @@ impl Tx<'_> {
         {
             print.host.source = self.sample(source);
         }
-        let Footprint { command, accesses, host, pinned } = &mut print;
-        (command.site, command.order, command.pins_event) = (self.op.site, work.order, *pinned);
+        let Footprint { holds, after, accesses, host, subject, pinned, .. } = &mut print;
         self.d.host_writes.roaming += u32::from(host.reaches_everything);
-        command.host = (!host.is_empty()).then(|| Box::new(std::mem::take(host)));
-        let id = self.append(command, !work.waits.is_empty());
+        let (_, command) = self.d.timeline.draft();
+        (command.queue, command.site, command.subject) = (queue, self.op.site, *subject);
+        (command.order, command.pins_event) = (work.order, *pinned);
+        holds.iter().for_each(|&held| command.holds.push(held));
+        after.iter().for_each(|&earlier| command.after.push(earlier));
+        if !host.is_empty() {
+            command.host = Some(Box::new(std::mem::take(host)));
+        }
+        let id = self.append(!work.waits.is_empty());
         if !self.d.allocations.is_empty() {
             self.note_use_of_allocations(id);
         }
@@ -266,6 +290,27 @@ impl Tx<'_> {
     }
 
     #[inline(always)]
+    fn birth_of_event(&self, handle: Handle, id: CommandId, queue: Slot) -> Birth {
+        let is_pinned = self.d.timeline.get(id).is_some_and(|command| command.pins_event);
+        let flags = if is_pinned { flag::PINNED } else { 0 };
+        Birth { handle, kind: Kind::Event, parent: self.d[queue].parent, bytes: 0, flags }
+    }
+
+    #[inline(always)]
+    fn accept(&mut self, id: CommandId, queue: Slot, map: Option<&Map>, proof: Option<Proof>) {
+        if let Some(map) = map {
+            self.open_mapping(id, map);
+        }
+        match proof {
+            Some(proof) => {
+                self.synchronized(proof);
+                self.complete(id, proof);
+            }
+            None => self.watch_backlog(queue),
+        }
+    }
+
+    #[inline(always)]
     fn gather_objects(&mut self, work: &Work, print: &mut Footprint) {
         for &handle in &work.objects {
             let Some(slot) = self.find_alive(handle) else {
@@ -280,7 +325,7 @@ impl Tx<'_> {
                     let signal = self.d.timeline.at(self.d[slot].command);
                     let holds_it =
                         |&id: &CommandId| self.d.timeline.get(id).is_some_and(|signal| signal.holds.contains(&slot));
-                    print.command.after.extend(signal.filter(holds_it));
+                    print.after.extend(signal.filter(holds_it));
                 }
                 _ => {}
             }
@@ -296,11 +341,11 @@ impl Tx<'_> {
 
     #[inline(always)]
     pub(super) fn gather(&self, slot: Slot, print: &mut Footprint) {
-        print.command.holds.push(slot);
+        print.holds.push(slot);
         print.pinned |= self.d[slot].has(flag::PINNED);
         // The pictures lead from a buffer to the events of its commands, or from the kernel if it has none.
-        if print.command.subject.generation == 0 || self.d[print.command.subject.slot].kind == Kind::Kernel {
-            print.command.subject = self.d.id_of(slot);
+        if print.subject.generation == 0 || self.d[print.subject.slot].kind == Kind::Kernel {
+            print.subject = self.d.id_of(slot);
         }
     }
 
@@ -327,10 +372,10 @@ impl Tx<'_> {
                 continue;
             };
             if self.d[event].kind == Kind::Event && !self.d[event].is_deleted() {
-                print.command.holds.push(event);
+                print.holds.push(event);
                 print.pinned |= self.d[event].has(flag::PINNED) && self.d[event].command != NO_SLOT;
                 if let Some(earlier) = self.d.timeline.at(self.d[event].command) {
-                    print.command.after.push(earlier);
+                    print.after.push(earlier);
                 }
             }
         }
@@ -341,6 +386,6 @@ impl Tx<'_> {
         let after: SmallVec<[u64; 8]> = command.after.iter().map(|earlier| earlier.serial).collect();
         let kernel = command.holds.iter().find_map(|&held| self.d[held].label());
         let queue = self.d[command.queue].name();
-        self.graph.host.changed(Change::Enqueued { command: id.serial, queue, call, kernel, after: &after });
+        self.graph.host.changed(&Change::Enqueued { command: id.serial, queue, call, kernel, after: &after });
     }
 }

@@ -68,6 +68,7 @@ impl Tx<'_> {
     }
 
     /// Keeps the record current, for the report after a hang. An event gets its cell with its first waiter.
+    #[cold]
     pub(super) fn show_waiters(&mut self, slot: Slot) {
         self.d.timeline.gates += u32::from(self.d[slot].detail.is_none());
         let (event, host) = (&mut self.d[slot], self.graph.host);

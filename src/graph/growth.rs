@@ -4,7 +4,7 @@
 //! batches, so that a loop that creates and releases never leaves its context.
 
 use super::object::{NO_SLOT, Slot};
-use super::{Host, Tx, lock, story};
+use super::{Host, Settings, Tx, lock, story};
 use crate::record::cells::Cell;
 use crate::record::{self, Fact};
 use crate::rules::{Bytes, Kind, Rule, SiteId};
@@ -19,6 +19,7 @@ const BATCHES: u64 = 256;
 pub struct Tallies {
     all: Vec<Tally>,
     places: FxHashMap<(SiteId, Kind), u32>,
+    latest: u32,
     /// Waits, other than for an upload: a set-up phase makes those too.
     pub synchronizations: u64,
 }
@@ -29,6 +30,25 @@ struct Tally {
     witness: SiteId,
     /// The count, bytes and synchronizations that the trend has heard of.
     passed_on: (u64, u64, u64),
+    /// The counts and bytes that it need not hear of.
+    quiet: [Band; 2],
+}
+
+#[derive(Clone, Copy)]
+struct Band {
+    low: u64,
+    width: u64,
+}
+
+impl Band {
+    fn around(middle: u64, reach: u64) -> Band {
+        Band { low: middle.wrapping_sub(reach), width: reach.saturating_mul(2) }
+    }
+
+    #[inline(always)]
+    fn contains(self, value: u64) -> bool {
+        value.wrapping_sub(self.low) <= self.width
+    }
 }
 
 #[derive(Default)]
@@ -57,33 +77,45 @@ impl Tallies {
 
 impl Tally {
     /// A sub-buffer has no memory of its own.
-    #[inline(always)]
     fn weight(&self) -> u64 {
         if self.now.kind == Kind::SubBuffer { 0 } else { self.now.bytes }
+    }
+
+    fn quiet_around(now: record::Tally, settings: &Settings) -> [Band; 2] {
+        let bytes = if now.kind == Kind::SubBuffer { u64::MAX } else { settings.growth_bytes / BATCHES };
+        [Band::around(now.count, settings.growth_objects / BATCHES), Band::around(now.bytes, bytes)]
+    }
+
+    /// Returns whether the trend must hear of it.
+    #[inline(always)]
+    fn add(&mut self, count: u64, bytes: u64) -> bool {
+        let (count, bytes) = (self.now.count.wrapping_add(count), self.now.bytes.wrapping_add(bytes));
+        (self.now.count, self.now.bytes) = (count, bytes);
+        self.cell.set_numbers_of_tally(count, bytes);
+        !(self.quiet[0].contains(count) && self.quiet[1].contains(bytes))
     }
 }
 
 impl Tx<'_> {
     #[inline(always)]
-    pub(super) fn count_in(&mut self, slot: Slot) {
-        let (site, kind) = (self.d[slot].created, self.d[slot].kind);
-        let known = self.d.tallies.places.get(&(site, kind)).copied();
-        self.d[slot].tally = known.unwrap_or_else(|| self.open_tally(site, kind));
-        self.count_in_again(slot);
+    pub(super) fn count_in(&mut self, slot: Slot, kind: Kind, bytes: u64) {
+        let (site, tallies) = (self.op.site, &self.d.tallies);
+        let is_latest = |tally: &Tally| (tally.now.site, tally.now.kind) == (site, kind);
+        let place = match tallies.all.get(tallies.latest as usize).is_some_and(is_latest) {
+            true => tallies.latest,
+            false => self.find_tally(site, kind),
+        };
+        self.d[slot].tally = place;
+        self.recount(place, 1, bytes, slot);
     }
 
-    #[inline(always)]
     pub(super) fn count_in_again(&mut self, slot: Slot) {
-        self.recount(slot, |tally, bytes| {
-            (tally.count, tally.bytes) = (tally.count + 1, tally.bytes.wrapping_add(bytes))
-        });
+        self.recount(self.d[slot].tally, 1, self.d[slot].bytes, slot);
     }
 
     #[inline(always)]
-    pub(super) fn count_out(&mut self, slot: Slot) {
-        self.recount(slot, |tally, bytes| {
-            (tally.count, tally.bytes) = (tally.count - 1, tally.bytes.wrapping_sub(bytes))
-        });
+    pub(super) fn count_out(&mut self, slot: Slot, place: u32, bytes: u64) {
+        self.recount(place, 1u64.wrapping_neg(), bytes.wrapping_neg(), slot);
     }
 
     /// A function that makes a context, leaks a little and releases the context never fills a batch.
@@ -97,24 +129,26 @@ impl Tx<'_> {
     }
 
     #[cold]
+    #[inline(never)]
+    fn find_tally(&mut self, site: SiteId, kind: Kind) -> u32 {
+        let known = self.d.tallies.places.get(&(site, kind)).copied();
+        self.d.tallies.latest = known.unwrap_or_else(|| self.open_tally(site, kind));
+        self.d.tallies.latest
+    }
+
+    #[cold]
     fn open_tally(&mut self, site: SiteId, kind: Kind) -> u32 {
-        let now = record::Tally { site, kind, count: 0, bytes: 0 };
-        let witness = self.d.witness_of(self.op);
+        let (now, cell) = (record::Tally { site, kind, count: 0, bytes: 0 }, self.graph.host.cell());
+        cell.set(Fact::Alive(now));
+        let (witness, quiet) = (self.d.witness_of(self.op), Tally::quiet_around(now, &self.graph.settings));
         let tallies = &mut self.d.tallies;
-        tallies.all.push(Tally { now, cell: self.graph.host.cell(), witness, passed_on: (0, 0, 0) });
+        tallies.all.push(Tally { now, cell, witness, passed_on: (0, 0, 0), quiet });
         *tallies.places.entry((site, kind)).or_insert(tallies.all.len() as u32 - 1)
     }
 
     #[inline(always)]
-    fn recount(&mut self, slot: Slot, change: impl FnOnce(&mut record::Tally, u64)) {
-        let (place, bytes) = (self.d[slot].tally, self.d[slot].bytes);
-        let Some(tally) = self.d.tallies.all.get_mut(place as usize) else { return };
-        change(&mut tally.now, bytes);
-        tally.cell.set(Fact::Alive(tally.now));
-        let settings = &self.graph.settings;
-        if tally.now.count.abs_diff(tally.passed_on.0) > settings.growth_objects / BATCHES
-            || tally.weight().abs_diff(tally.passed_on.1) > settings.growth_bytes / BATCHES
-        {
+    fn recount(&mut self, place: u32, count: u64, bytes: u64, slot: Slot) {
+        if self.d.tallies.all.get_mut(place as usize).is_some_and(|tally| tally.add(count, bytes)) {
             self.pass_on(place, slot);
         }
     }
@@ -126,10 +160,11 @@ impl Tx<'_> {
         let (now, weight) = (tally.now, tally.weight());
         let (count, bytes, synchronized) =
             std::mem::replace(&mut tally.passed_on, (now.count, weight, synchronizations));
+        let settings = &self.graph.settings;
+        tally.quiet = Tally::quiet_around(now, settings);
         if (count, bytes) == (now.count, weight) {
             return;
         }
-        let settings = &self.graph.settings;
         let mut trends = lock(&self.graph.trends);
         let trend = trends.0.entry((now.site, now.kind)).or_default();
         trend.count = trend.count + now.count - count;

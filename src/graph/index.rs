@@ -7,24 +7,24 @@
 use super::domain::DomainId;
 use super::object::Slot;
 use super::segments::boxed_array;
-use super::{Handle, lock};
+use super::{Handle, Lock, Locked};
 use crate::rules::Kind;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
-use std::sync::{Mutex, OnceLock};
 
 const SHARD_BITS: u32 = 7;
-const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
-const OWNED: u64 = 1 << 63;
+const LEVELS: usize = 32;
+pub const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// Where an object is, what it is, and whether the application owns it.
+/// Where an object is, and what it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry(std::num::NonZeroU64);
 
 impl Entry {
     #[inline(always)]
-    pub fn new(domain: DomainId, slot: Slot, kind: Kind, owned: bool) -> Entry {
-        let word = u64::from(slot) | u64::from(domain) << 32 | (kind as u64 + 1) << 56 | if owned { OWNED } else { 0 };
+    pub fn new(domain: DomainId, slot: Slot, kind: Kind) -> Entry {
+        let word = u64::from(slot) | u64::from(domain) << 32 | (kind as u64 + 1) << 56;
         Entry(std::num::NonZeroU64::new(word).expect("the kind's bits are not 0"))
     }
 
@@ -43,15 +43,6 @@ impl Entry {
     pub fn kind_bit(self) -> u32 {
         1 << (((self.0.get() >> 56) - 1) & 31)
     }
-
-    #[inline(always)]
-    pub fn is_owned(self) -> bool {
-        self.0.get() & OWNED != 0
-    }
-
-    fn is_same_object(self, other: Entry) -> bool {
-        self.0.get() | OWNED == other.0.get() | OWNED
-    }
 }
 
 #[derive(Default)]
@@ -66,9 +57,9 @@ struct Shard {
     version: AtomicU64,
     level: AtomicUsize,
     /// How many keys there are.
-    writer: Mutex<usize>,
+    writer: Lock<usize>,
     /// Each twice as long as the last. Only the one at `level` is in use, but a reader may still be in another.
-    tables: [OnceLock<Box<[Bucket]>>; 26],
+    tables: [OnceLock<Box<[Bucket]>>; LEVELS],
 }
 
 pub struct Index(Box<[Shard; 1 << SHARD_BITS]>);
@@ -89,47 +80,50 @@ impl Index {
         let version = shard.version.load(Acquire);
         let found = shard.entry(handle);
         fence(Acquire);
-        if version & 1 == 0 && shard.version.load(Relaxed) == version { found } else { shard.entry_locked(handle) }
+        if shard.version.load(Relaxed) == version & !1 { found } else { shard.entry_locked(handle) }
     }
 
-    /// Returns the entry that `entry` replaces.
-    #[inline]
-    pub fn insert(&self, handle: Handle, entry: Entry) -> Option<Entry> {
+    #[inline(always)]
+    pub fn place(&self, handle: Handle) -> Place<'_> {
         let shard = self.shard(handle);
-        let mut writer = lock(&shard.writer);
-        if let Some((_, bucket)) = shard.probe(handle) {
-            let earlier = bucket.entry();
-            bucket.value.store(entry.0.get(), Relaxed);
-            return earlier;
-        }
-        *writer += 1;
-        shard.moving_keys(|| {
-            if *writer * 5 > shard.table().len() * 3 {
-                shard.grow();
-            }
-            place(shard.table(), handle, entry.0.get());
-        });
-        None
-    }
-
-    /// Changes whether an object is owned, unless its address has gone to another.
-    #[inline]
-    pub fn update(&self, handle: Handle, entry: Entry) {
-        let shard = self.shard(handle);
-        let _writer = lock(&shard.writer);
-        if let Some((_, bucket)) = shard.probe(handle).filter(|(_, bucket)| bucket.is(entry)) {
-            bucket.value.store(entry.0.get(), Relaxed);
-        }
+        let keys = shard.writer.lock();
+        Place { shard, keys, handle, bucket: shard.probe(handle).map(|(_, bucket)| bucket) }
     }
 
     /// Removes an object, unless its address has gone to another.
     pub fn remove(&self, handle: Handle, entry: Entry) {
         let shard = self.shard(handle);
-        let mut writer = lock(&shard.writer);
-        if let Some((at, _)) = shard.probe(handle).filter(|(_, bucket)| bucket.is(entry)) {
+        let mut writer = shard.writer.lock();
+        if let Some((at, _)) = shard.probe(handle).filter(|(_, bucket)| bucket.entry() == Some(entry)) {
             *writer -= 1;
             shard.moving_keys(|| close_gap(shard.table(), at));
         }
+    }
+}
+
+/// Where a handle is or would go. Its shard is locked meanwhile.
+pub struct Place<'a> {
+    shard: &'a Shard,
+    keys: Locked<'a, usize>,
+    handle: Handle,
+    bucket: Option<&'a Bucket>,
+}
+
+impl Place<'_> {
+    #[inline(always)]
+    pub fn entry(&self) -> Option<Entry> {
+        self.bucket?.entry()
+    }
+
+    /// Returns the entry that `entry` replaces.
+    #[inline(always)]
+    pub fn fill(mut self, entry: Entry) -> Option<Entry> {
+        let earlier = self.entry();
+        match self.bucket {
+            Some(bucket) => bucket.value.store(entry.0.get(), Relaxed),
+            None => self.shard.add_key(&mut self.keys, self.handle, entry),
+        }
+        earlier
     }
 }
 
@@ -137,11 +131,6 @@ impl Bucket {
     #[inline(always)]
     fn entry(&self) -> Option<Entry> {
         std::num::NonZeroU64::new(self.value.load(Relaxed)).map(Entry)
-    }
-
-    #[inline(always)]
-    fn is(&self, entry: Entry) -> bool {
-        self.entry().is_some_and(|own| own.is_same_object(entry))
     }
 
     fn take(&self) -> (Handle, u64) {
@@ -177,7 +166,7 @@ fn close_gap(table: &[Bucket], at: usize) {
 impl Shard {
     #[inline(always)]
     fn table(&self) -> &[Bucket] {
-        self.tables.get(self.level.load(Relaxed)).and_then(OnceLock::get).map_or(&[], |table| table)
+        self.tables[self.level.load(Relaxed) % LEVELS].get().map_or(&[], |table| table)
     }
 
     #[inline(always)]
@@ -204,8 +193,20 @@ impl Shard {
 
     #[cold]
     fn entry_locked(&self, handle: Handle) -> Option<Entry> {
-        let _writer = lock(&self.writer);
+        let _writer = self.writer.lock();
         self.entry(handle)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_key(&self, keys: &mut usize, handle: Handle, entry: Entry) {
+        *keys += 1;
+        self.moving_keys(|| {
+            if *keys * 5 > self.table().len() * 3 {
+                self.grow();
+            }
+            place(self.table(), handle, entry.0.get());
+        });
     }
 
     fn moving_keys(&self, work: impl FnOnce()) {
@@ -232,7 +233,7 @@ mod tests {
     use std::collections::HashMap;
 
     fn entry(slot: Slot) -> Entry {
-        Entry::new(1, slot, Kind::Buffer, true)
+        Entry::new(1, slot, Kind::Buffer)
     }
 
     proptest! {
@@ -241,7 +242,7 @@ mod tests {
             let (index, mut map) = (Index::new(), HashMap::new());
             for (slot, (key, inserts)) in steps.into_iter().enumerate() {
                 if inserts {
-                    prop_assert_eq!(index.insert(key, entry(slot as Slot)), map.insert(key, entry(slot as Slot)));
+                    prop_assert_eq!(index.place(key).fill(entry(slot as Slot)), map.insert(key, entry(slot as Slot)));
                 } else if let Some(removed) = map.remove(&key) {
                     index.remove(key, removed);
                 }
@@ -255,11 +256,11 @@ mod tests {
     #[test]
     fn a_reader_never_misses_a_key_while_others_come_and_go() {
         let index = Index::new();
-        (1..50).for_each(|key| _ = index.insert(key, entry(key as Slot)));
+        (1..50).for_each(|key| _ = index.place(key).fill(entry(key as Slot)));
         std::thread::scope(|scope| {
             let writer = scope.spawn(|| {
                 for key in 100..60_000 {
-                    index.insert(key, entry(0));
+                    index.place(key).fill(entry(0));
                     index.remove(key / 2 + 50, entry(0));
                 }
             });

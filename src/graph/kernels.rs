@@ -51,7 +51,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-enum Bound {
+pub(super) enum Bound {
     #[default]
     Nothing,
     Object(Binding),
@@ -104,6 +104,13 @@ impl Arguments {
     fn all(&self) -> impl Iterator<Item = (Option<usize>, &Bound)> {
         let proper = self.by_index.iter().enumerate().map(|(index, [bound, _])| (Some(index), bound));
         proper.chain(self.by_exec_info.iter().flatten().map(|bound| (None, bound)))
+    }
+
+    /// The arguments proper, unless the kernel can reach memory in any other way.
+    #[inline(always)]
+    pub(super) fn if_plain(&self) -> Option<impl Iterator<Item = &Bound>> {
+        let is_plain = self.indirect == 0 && self.by_exec_info.iter().all(Vec::is_empty);
+        is_plain.then(|| self.by_index.iter().map(|[bound, _]| bound))
     }
 
     pub fn mark_reported(&mut self, is_faulty: impl Fn(Id) -> bool) {
@@ -194,12 +201,11 @@ impl Graph {
                     [Class::Memory, Class::Sampler, Class::Queue].into_iter().find(is_one)
                 }
             };
-            let bound =
-                match (class, entry.filter(|entry| entry.is_owned()).and_then(|entry| tx.d.slot_of(value, entry))) {
-                    (None, _) => Bound::Nothing,
-                    (Some(class), Some(slot)) if is_one(&class) => tx.binding(kernel, slot, false),
-                    (Some(class), _) => return Attempt::Suspect(class),
-                };
+            let bound = match (class, entry.and_then(|entry| tx.d.slot_of(value, entry))) {
+                (None, _) => Bound::Nothing,
+                (Some(class), Some(slot)) if is_one(&class) && tx.d[slot].refs > 0 => tx.binding(kernel, slot, false),
+                (Some(class), _) => return Attempt::Suspect(class),
+            };
             Attempt::Done(tx.rebind(target, owner, index, bound))
         });
         attempt.unwrap_or(Attempt::Done(false))
@@ -351,7 +357,7 @@ impl Tx<'_> {
                 continue;
             };
             let slot = self.d.resolve(binding.object);
-            if slot.is_none_or(|slot| self.d[slot].refs == 0 && !self.may_overtake_free(slot, print.command.queue)) {
+            if slot.is_none_or(|slot| self.d[slot].refs == 0 && !self.may_overtake_free(slot, print.queue)) {
                 faulty.push((index, *binding));
             }
             if let Some(slot) = slot.filter(|&slot| !self.d[slot].is_deleted()) {

@@ -2,14 +2,15 @@
 
 use super::commands::Queue;
 use super::domain::ROOT;
-use super::index::Entry;
+use super::index::{Entry, Place};
 use super::kernels::Kernel;
-use super::object::{Detail, Id, NO_SLOT, Slot, flag};
+use super::object::{Birth, Detail, Id, NO_SLOT, Object, Slot, flag};
 use super::recordings::Recording;
 use super::validity::{Class, Parameter, Purpose};
 use super::{Graph, Handle, Later, Op, Refusal, Tx};
-use crate::rules::{Kind, Rule, SiteId};
+use crate::rules::{Kind, Name, Rule, SiteId};
 use crate::trace::Change;
+use std::hint::cold_path;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// What a context's devices can do.
@@ -73,7 +74,7 @@ impl New<'_> {
 impl Graph {
     /// An object that comes `despite_error` is no leak, as the application may not know that it has one.
     pub fn create(&self, op: &mut Op, handle: Handle, new: &New, despite_error: bool) {
-        if self.index.get(handle).is_some_and(Entry::is_owned) && self.is_handed_out_again(op, handle, new) {
+        if self.is_owned(handle) && self.is_handed_out_again(op, handle, new) {
             return self.retain(op, handle, Class::of(new.kind));
         }
         let devices =
@@ -97,7 +98,10 @@ impl Graph {
         self.with(ROOT, op, |tx| {
             let known = tx.find(handle).is_some_and(|slot| tx.d[slot].kind == kind && tx.d[slot].has(flag::UNCOUNTED));
             if !known && handle != 0 {
-                let slot = tx.add(handle, kind, NO_SLOT, 0, flag::UNCOUNTED | flag::NO_LEAK, None);
+                let slot = tx.add(
+                    Birth { handle, kind, parent: NO_SLOT, bytes: 0, flags: flag::UNCOUNTED | flag::NO_LEAK },
+                    None,
+                );
                 if kind == Kind::Queue {
                     tx.d[slot].detail = Some(Box::new(Detail::Queue(Queue::new(false, false, Vec::new()))));
                 }
@@ -111,7 +115,6 @@ impl Graph {
     }
 
     /// After the driver accepted the retain, so that our count is never above the driver's.
-    #[inline]
     pub fn retain(&self, op: &mut Op, handle: Handle, class: Class) {
         self.with_object(handle, op, |tx, slot| {
             let object = &mut tx.d[slot];
@@ -127,18 +130,13 @@ impl Graph {
     }
 
     /// Before the driver hears of it, as it may reuse the address at once.
-    #[inline]
     pub fn release(&self, op: &mut Op, handle: Handle, class: Class) {
         self.with_object(handle, op, |tx, slot| {
-            let object = &mut tx.d[slot];
+            let object = &tx.d[slot];
             match object.refs {
                 _ if object.has(flag::UNCOUNTED) || !class.admits(object.kind) => {}
                 0 => _ = tx.judge_released(slot, class, Parameter::default(), Purpose::Release),
-                1 => tx.release_last(slot),
-                _ => {
-                    object.refs -= 1;
-                    object.history.note(tx.op.site, true);
-                }
+                _ => tx.release(slot),
             }
         });
     }
@@ -205,49 +203,72 @@ impl Tx<'_> {
             }
             _ => None,
         };
-        self.add(handle, new.kind, parent, new.bytes, flags, detail.map(Box::new));
+        self.add(Birth { handle, kind: new.kind, parent, bytes: new.bytes, flags }, detail.map(Box::new));
     }
 
-    #[inline]
-    pub(super) fn add(
-        &mut self,
-        handle: Handle,
-        kind: Kind,
-        parent: Slot,
-        bytes: u64,
-        flags: u16,
-        detail: Option<Box<Detail>>,
-    ) -> Slot {
-        let slot = self.d.insert(handle, kind, self.op.site, self.graph);
-        let object = &mut self.d[slot];
-        (object.parent, object.bytes, object.flags, object.detail) = (parent, bytes, flags, detail);
-        if parent != NO_SLOT {
-            self.d[parent].children += 1;
+    /// Makes an object the owner of its address, whoever had it.
+    #[inline(never)]
+    pub(super) fn add(&mut self, birth: Birth, detail: Option<Box<Detail>>) -> Slot {
+        let place = (!birth.kind.is_allocation()).then(|| self.graph.index.place(birth.handle));
+        let slot = self.add_at(place, birth, detail);
+        self.tell_created(slot);
+        slot
+    }
+
+    /// Does nothing if the address may be that of an object which the application owns. Tells no listener.
+    #[inline(always)]
+    pub(super) fn add_if_free(&mut self, birth: Birth) -> Option<Slot> {
+        let place = self.graph.index.place(birth.handle);
+        let is_released = |entry| self.d.slot_of(birth.handle, entry).is_some_and(|slot| self.d[slot].refs == 0);
+        place.entry().is_none_or(is_released).then(
+            #[inline(always)]
+            || self.add_at(Some(place), birth, None),
+        )
+    }
+
+    /// Allocations have no place in the index: they are found by range.
+    #[inline(always)]
+    fn add_at(&mut self, place: Option<Place>, birth: Birth, detail: Option<Box<Detail>>) -> Slot {
+        let (Birth { handle, kind, bytes, flags, .. }, d) = (birth, &mut *self.d);
+        let slot = d.insert(birth, self.op.site, self.graph);
+        if detail.is_some() {
+            d[slot].detail = detail;
         }
-        if !kind.is_allocation() {
-            let earlier = self.graph.index.insert(handle, Entry::new(self.d.id, slot, kind, true));
-            self.graph.owned.set(handle, Class::of(kind), true);
-            self.d[slot].earlier = earlier;
-            if let Some(earlier) = earlier.and_then(|entry| self.d.slot_of(handle, entry)) {
-                self.d.supersede(earlier, self.graph);
+        if let Some(place) = place {
+            let earlier = place.fill(Entry::new(d.id, slot, kind));
+            self.graph.owned.add(handle, Class::of(kind));
+            d.objects.hint(handle, slot);
+            d[slot].earlier = earlier;
+            if let Some(earlier) = earlier.and_then(|entry| d.slot_of(handle, entry)) {
+                d.supersede(earlier);
             }
         }
-        if self.graph.settings.observed {
-            self.op.made = Some(self.d[slot].name());
-        }
-        self.tell(|d| {
-            let parent = (parent != NO_SLOT).then(|| d[parent].name());
-            Change::Created { object: d[slot].name(), parent, bytes, label: d[slot].label() }
-        });
         if flags & flag::NO_LEAK == 0 {
-            self.count_in(slot);
+            self.count_in(slot, kind, bytes);
         }
         slot
     }
 
-    #[inline(never)]
-    fn release_last(&mut self, slot: Slot) {
-        if self.d[slot].has(flag::UNSET_USER_EVENT) {
+    #[inline(always)]
+    pub(super) fn tell_created(&mut self, slot: Slot) {
+        if !self.graph.settings.observed {
+            return;
+        }
+        let object = &self.d[slot];
+        let (name, parent) = (object.name(), self.d.objects.get(object.parent as usize).map(Object::name));
+        self.op.made = Some(name);
+        self.graph.host.changed(&Change::Created { object: name, parent, bytes: object.bytes, label: object.label() });
+    }
+
+    /// Of an object that the application owns.
+    #[inline(always)]
+    pub(super) fn release(&mut self, slot: Slot) {
+        let object = &mut self.d[slot];
+        if object.refs > 1 {
+            object.refs -= 1;
+            return object.history.note(self.op.site, true);
+        }
+        if object.has(flag::UNSET_USER_EVENT) {
             self.abandon_user_event(slot);
         }
         if !self.d.mappings.is_empty() {
@@ -256,27 +277,36 @@ impl Tx<'_> {
         if self.quarantine(slot) {
             self.op.refusal = Some(Refusal::Postponed);
         }
-        self.disown(slot);
+        self.end_ownership(slot);
     }
 
-    /// Ends the application's ownership.
-    #[inline]
+    /// Ends the application's ownership, if it has any.
+    #[inline(never)]
     pub(super) fn disown(&mut self, slot: Slot) {
-        let object = &mut self.d[slot];
-        if object.refs == 0 {
-            return;
+        if self.d[slot].refs > 0 {
+            self.end_ownership(slot);
         }
+    }
+
+    #[inline(always)]
+    fn end_ownership(&mut self, slot: Slot) {
+        let object = &mut self.d[slot];
         (object.refs, object.released) = (0, self.op.site);
-        self.publish(slot);
-        self.count_out(slot);
-        if self.d[slot].kind == Kind::Context || self.d.quarantine.is_closed() {
+        let Object { handle, kind, tally, bytes, children, work, .. } = *object;
+        if !kind.is_allocation() {
+            self.graph.owned.remove(handle);
+        }
+        self.count_out(slot, tally, bytes);
+        if kind == Kind::Context || self.d.quarantine.is_closed() {
             self.flush_tallies_of_closed_context(slot);
         }
-        if self.d[slot].children == 0 && self.d[slot].work == 0 {
+        if children | work == 0 {
             return self.delete(slot);
         }
-        self.count_in_backlog(slot);
-        if self.d[slot].kind == Kind::Queue {
+        if kind != Kind::Event {
+            self.count_in_backlog(slot);
+        }
+        if kind == Kind::Queue {
             self.watch_released_queue(slot);
         }
         self.tell(|d| Change::Held { object: d[slot].name() });
@@ -286,20 +316,12 @@ impl Tx<'_> {
     pub(super) fn revive(&mut self, slot: Slot) {
         let object = &mut self.d[slot];
         object.history.note(std::mem::replace(&mut object.released, SiteId::NONE), true);
-        self.publish(slot);
+        if !object.kind.is_allocation() {
+            self.graph.owned.add(object.handle, Class::of(object.kind));
+        }
         self.count_out_of_backlog(slot);
         self.count_in_again(slot);
         self.tell(|d| Change::Revived { object: d[slot].name() });
-    }
-
-    /// Tells the index whether the object is owned. Allocations are found by range instead.
-    #[inline(always)]
-    fn publish(&self, slot: Slot) {
-        if !self.d[slot].kind.is_allocation() {
-            let object = &self.d[slot];
-            self.graph.owned.set(object.handle, Class::of(object.kind), object.refs > 0);
-            self.graph.index.update(object.handle, self.d.entry(slot));
-        }
     }
 
     pub(super) fn drop_child_hold(&mut self, slot: Slot) {
@@ -309,40 +331,66 @@ impl Tx<'_> {
 
     #[inline(always)]
     pub(super) fn delete_if_unheld(&mut self, slot: Slot) {
-        let object = &self.d[slot];
-        if object.refs == 0 && object.children == 0 && object.work == 0 {
+        if self.d[slot].is_unheld() {
             self.delete(slot);
         }
     }
 
     /// Recurses no deeper than the kinds nest.
-    fn delete(&mut self, slot: Slot) {
+    #[inline(never)]
+    pub(super) fn delete(&mut self, slot: Slot) {
         let object = &mut self.d[slot];
         object.flags |= flag::DELETED;
-        let parent = object.parent;
-        // The story of a deleted object names its parent, which may be forgotten first.
-        if parent != NO_SLOT && self.d[slot].kind != Kind::Event {
-            self.d[slot].subject = self.d.id_of(parent);
+        let Object { generation, kind, parent, bytes, serial, .. } = *object;
+        let leaves_more = object.has(flag::BACKLOGGED) || object.detail.is_some();
+        if self.graph.settings.observed {
+            self.tell_deleted(Name { kind, serial }, bytes, parent);
         }
-        self.tell(|d| Change::Deleted { object: d[slot].name(), bytes: d[slot].bytes });
-        self.count_out_of_backlog(slot);
-        if self.d[slot].kind == Kind::SubBuffer && parent != NO_SLOT {
-            self.d[parent].flags &= !flag::HAS_BUSY_PART;
-        }
-        if self.d[slot].detail.is_some() {
+        if leaves_more || !self.d.mappings.is_empty() {
+            self.count_out_of_backlog(slot);
             self.let_go_of_detail(slot);
-        }
-        if !self.d.mappings.is_empty() {
             self.drop_mappings_of(slot);
         }
-        self.d[slot].parent = NO_SLOT;
-        self.d.remember_deleted(slot, self.graph);
-        if parent != NO_SLOT {
-            self.drop_child_hold(parent);
+        let d = &mut *self.d;
+        d[slot].parent = NO_SLOT;
+        d.remember_deleted(Id { slot, generation }, kind, self.graph);
+        let Some(holder) = d.objects.get_mut(parent as usize) else { return };
+        holder.children -= 1;
+        if kind == Kind::SubBuffer {
+            holder.flags &= !flag::HAS_BUSY_PART;
+        }
+        let (holder, is_unheld) = (Id { slot: parent, generation: holder.generation }, holder.is_unheld());
+        // The story of a deleted object names its parent, which may be forgotten first.
+        if kind != Kind::Event {
+            d[slot].subject = holder;
+        }
+        if is_unheld {
+            self.delete(parent);
         }
     }
 
+    /// A deletion that the driver does not hear of now, and that ends nothing else, can be told by the caller.
+    #[inline(always)]
+    fn tell_deleted(&mut self, object: Name, bytes: u64, parent: Slot) {
+        let has_owned_parent = || self.d.objects.get(parent as usize).is_some_and(|parent| parent.refs > 0);
+        // Only the first is that of the released object.
+        if std::mem::take(&mut self.op.takes_deletion)
+            && self.op.refusal == Some(Refusal::Postponed)
+            && has_owned_parent()
+        {
+            self.op.deleted_bytes = Some(bytes);
+        } else {
+            cold_path();
+            self.graph.host.changed(&Change::Deleted { object, bytes });
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
     fn let_go_of_detail(&mut self, slot: Slot) {
+        if self.d[slot].detail.is_none() {
+            return;
+        }
         self.close_user_event(slot);
         let is_root = self.d.id == ROOT;
         match self.d[slot].detail.as_deref_mut() {

@@ -187,6 +187,7 @@ impl Tx<'_> {
         }
     }
 
+    #[cold]
     pub(super) fn check_release_while_mapped(&mut self, slot: Slot) {
         let mappings = self.d.mappings.get(&self.storage_of(slot)).into_iter().flatten();
         let open: Vec<_> = mappings
@@ -208,7 +209,11 @@ impl Tx<'_> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn drop_mappings_of(&mut self, slot: Slot) {
+        if self.d.mappings.is_empty() {
+            return;
+        }
         let storage = self.storage_of(slot);
         if let Some(mappings) = self.d.mappings.get_mut(&storage) {
             mappings.retain(|mapping| mapping.access.memory != slot);

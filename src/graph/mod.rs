@@ -22,6 +22,7 @@ mod mappings;
 #[cfg(test)]
 mod model_tests;
 mod object;
+mod objects;
 mod owned;
 mod picture;
 mod quarantine;
@@ -42,7 +43,7 @@ pub use lifetime::{ContextTraits, New};
 pub use mappings::Map;
 pub use object::Token;
 pub use quarantine::Deferred;
-pub use quick::Caller;
+pub use quick::{Caller, Home};
 pub use region::{Region, Span};
 pub use validity::{Class, Parameter, Purpose, Vetted};
 
@@ -53,12 +54,16 @@ use domain::{Domain, DomainId, ROOT};
 use index::{Entry, Index};
 use object::{Id, Slot};
 use owned::Owned;
+use quarantine::Due;
 use segments::Segments;
-use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The standard mutex without its poisoning, which costs as much as the locking.
+type Lock<T> = rustix_futex_sync::Mutex<T>;
+type Locked<'a, T> = rustix_futex_sync::MutexGuard<'a, T>;
 
 /// An OpenCL handle or an SVM pointer, as a number: it is never read through.
 pub type Handle = usize;
@@ -77,7 +82,7 @@ pub trait Host: Sync {
     fn millis(&self) -> u64;
     /// Whether such a finding has been told, so that the next needs no costly detail.
     fn has_reported(&self, rule: Rule, kind: Kind, site: SiteId) -> bool;
-    fn changed(&self, change: Change);
+    fn changed(&self, change: &Change);
 }
 
 #[derive(Clone, Debug)]
@@ -115,7 +120,7 @@ pub struct Graph {
 #[derive(Default)]
 #[repr(align(128))]
 struct Shelf {
-    domain: Mutex<Domain>,
+    domain: Lock<Domain>,
     /// Deferred releases that have left the quarantine and not yet reached the driver.
     releases_under_way: AtomicU32,
 }
@@ -140,11 +145,15 @@ pub struct Op {
     /// The call must not reach the driver.
     pub refusal: Option<Refusal>,
     /// Releases that the caller must now make.
-    pub due: SmallVec<[Deferred; 1]>,
+    pub due: Due,
     /// A command named an object that its queue's context does not have.
     pub met_stranger: bool,
     /// The last object that was created, if someone listens.
     pub made: Option<Name>,
+    /// The caller of a release would rather tell listeners itself that the object is deleted.
+    pub takes_deletion: bool,
+    /// The object's size, if that is left to the caller.
+    pub deleted_bytes: Option<u64>,
     later: Vec<Later>,
 }
 
@@ -175,18 +184,8 @@ struct Tx<'a> {
 }
 
 /// A panic turns checking off, so whatever a poisoned lock guards is only read on the way out.
-#[inline(always)]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    #[cold]
-    fn wait<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-        mutex.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-    // Unlike `lock`, this is small enough to be inlined.
-    match mutex.try_lock() {
-        Ok(guard) => guard,
-        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-        Err(TryLockError::WouldBlock) => wait(mutex),
-    }
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Op {
@@ -195,12 +194,16 @@ impl Op {
         Op { thread, calling_back, ..Op::default() }
     }
 
-    /// Stands in for the drop, which costs more than seeing that there is nothing to drop.
+    /// If not, there has been no finding, and one release at most has come due.
     #[inline(always)]
+    pub fn has_memory(&self) -> bool {
+        self.findings.capacity() | self.later.capacity() | self.due.rest.capacity() != 0
+    }
+
+    /// Stands in for the drop, which costs more than seeing that there is nothing to drop.
+    #[cold]
     pub fn free_memory(&mut self) {
-        if self.findings.capacity() | self.later.capacity() != 0 || self.due.spilled() {
-            *self = Op::default();
-        }
+        (self.findings, self.later, self.due) = Default::default();
     }
 
     /// Nothing needs the caller's attention.
@@ -217,7 +220,7 @@ impl Graph {
             host,
             index: Index::new(),
             owned: Owned::new(),
-            domains: Segments::default(),
+            domains: Segments::new(),
             registry: Mutex::default(),
             serials: Default::default(),
             trends: Mutex::default(),
@@ -233,7 +236,7 @@ impl Graph {
 
     pub fn name(&self, handle: Handle) -> Option<Name> {
         let entry = self.index.get(handle)?;
-        let domain = lock(&self.shelf(entry.domain()).domain);
+        let domain = self.shelf(entry.domain()).domain.lock();
         domain.slot_of(handle, entry).map(|slot| domain[slot].name())
     }
 
@@ -244,11 +247,14 @@ impl Graph {
 
     #[inline(always)]
     fn with<T>(&self, domain: DomainId, op: &mut Op, work: impl FnOnce(&mut Tx) -> T) -> T {
-        let result = {
-            let mut d = lock(&self.shelf(domain).domain);
-            d.witness(op.thread, op.site);
-            work(&mut Tx { graph: self, d: &mut d, op })
-        };
+        self.within(self.shelf(domain).domain.lock(), op, work)
+    }
+
+    #[inline(always)]
+    fn within<T>(&self, mut d: Locked<Domain>, op: &mut Op, work: impl FnOnce(&mut Tx) -> T) -> T {
+        d.witness(op.thread, op.site);
+        let result = work(&mut Tx { graph: self, d: &mut d, op });
+        drop(d);
         if !op.later.is_empty() {
             self.catch_up(op);
         }
@@ -293,7 +299,7 @@ impl Graph {
             registry.highest
         });
         drop(registry);
-        lock(&self.shelf(id).domain).open(id, opened, op.thread);
+        self.shelf(id).domain.lock().open(id, opened, op.thread);
         id
     }
 
@@ -305,7 +311,7 @@ impl Graph {
             (registry.dead.len() > REMEMBERED_CONTEXTS).then(|| registry.dead.pop_front()).flatten()
         };
         if let Some(oldest) = oldest {
-            lock(&self.shelf(oldest).domain).clear(self);
+            self.shelf(oldest).domain.lock().clear(self);
             lock(&self.registry).free.push(oldest);
         }
     }
@@ -333,7 +339,7 @@ impl Tx<'_> {
     #[inline(always)]
     fn tell(&self, change: impl FnOnce(&Domain) -> Change) {
         if self.graph.settings.observed {
-            self.graph.host.changed(change(self.d));
+            self.graph.host.changed(&change(self.d));
         }
     }
 }

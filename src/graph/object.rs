@@ -89,6 +89,16 @@ pub struct Object {
     pub detail: Option<Box<Detail>>,
 }
 
+/// What a new object starts with.
+#[derive(Clone, Copy)]
+pub struct Birth {
+    pub handle: Handle,
+    pub kind: Kind,
+    pub parent: Slot,
+    pub bytes: u64,
+    pub flags: u16,
+}
+
 pub enum Detail {
     /// The sub-devices that it holds, in the root domain.
     Context(Vec<Id>),
@@ -115,6 +125,11 @@ impl Object {
         self.has(flag::DELETED)
     }
 
+    #[inline(always)]
+    pub fn is_unheld(&self) -> bool {
+        self.refs | self.children | self.work == 0
+    }
+
     pub fn state(&self) -> State {
         match self.refs {
             _ if self.is_deleted() => State::Deleted,
@@ -123,10 +138,12 @@ impl Object {
         }
     }
 
+    #[inline(always)]
     pub fn name(&self) -> Name {
         Name { kind: self.kind, serial: self.serial }
     }
 
+    #[inline(always)]
     pub fn is_memory(&self) -> bool {
         matches!(self.kind, Kind::Buffer | Kind::SubBuffer | Kind::Image | Kind::Pipe)
     }
@@ -162,6 +179,7 @@ impl History {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn note_new(&mut self, site: SiteId, key: u32) {
         if self.0.len() < Self::SITES || site == SiteId::NONE {
@@ -169,6 +187,11 @@ impl History {
         } else {
             self.note(SiteId::NONE, key & 1 != 0);
         }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn calls(&self, releases: bool) -> impl Iterator<Item = Calls> + '_ {

@@ -1,7 +1,7 @@
 //! Answers "is this an owned object of that class?" in two loads, however many objects there are.
 //!
 //! It is a shadow of the address space with one byte for each 64, in pages that exist only where there are
-//! handles. It may miss an owned object, when two share a byte or a page's place; the index then decides.
+//! handles. It may miss an owned object, when two share a byte or a page's place; the object then decides.
 
 use super::Handle;
 use super::segments::boxed_array;
@@ -15,8 +15,6 @@ const PAGE_MASK: usize = (1 << PAGE_BITS) - 1;
 const GRANULES: usize = 1 << (PAGE_BITS - GRANULE_BITS);
 /// Bounds the shadow to 64 MiB, which takes 4 GiB of heap with handles all over it.
 const PAGES: usize = 4096;
-
-const RETAINED: u8 = 1 << 7;
 
 struct Page {
     start: usize,
@@ -45,29 +43,24 @@ impl Owned {
 
     #[inline(always)]
     pub fn has(&self, handle: Handle, class: Class) -> bool {
-        self.byte(handle).is_some_and(|byte| byte.load(Relaxed) & !RETAINED == mark(handle, class))
-    }
-
-    /// Only a hint.
-    #[inline(always)]
-    pub fn was_retained(&self, handle: Handle) -> bool {
-        self.byte(handle).is_some_and(|byte| byte.load(Relaxed) & RETAINED != 0)
+        self.byte(handle).is_some_and(|byte| byte.load(Relaxed) == mark(handle, class))
     }
 
     #[inline(always)]
-    pub fn note_retain(&self, handle: Handle) {
-        if let Some(byte) = self.byte(handle).filter(|byte| byte.load(Relaxed) & RETAINED == 0) {
-            // Not a store, which could bring back the mark of a neighbour that has just been released.
-            byte.fetch_or(RETAINED, Relaxed);
+    pub fn add(&self, handle: Handle, class: Class) {
+        if let Some(byte) = self.byte(handle).or_else(|| self.byte_of_new_page(handle)) {
+            byte.store(mark(handle, class), Relaxed);
         }
     }
 
     #[inline(always)]
-    pub fn set(&self, handle: Handle, class: Class, is_owned: bool) {
-        if is_owned {
-            self.0[(handle >> PAGE_BITS) % PAGES]
-                .get_or_init(|| Page { start: handle & !PAGE_MASK, marks: boxed_array() });
-        }
-        self.byte(handle).inspect(|byte| byte.store(if is_owned { mark(handle, class) } else { 0 }, Relaxed));
+    pub fn remove(&self, handle: Handle) {
+        self.byte(handle).inspect(|byte| byte.store(0, Relaxed));
+    }
+
+    #[cold]
+    fn byte_of_new_page(&self, handle: Handle) -> Option<&AtomicU8> {
+        self.0[(handle >> PAGE_BITS) % PAGES].get_or_init(|| Page { start: handle & !PAGE_MASK, marks: boxed_array() });
+        self.byte(handle)
     }
 }

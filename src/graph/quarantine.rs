@@ -9,7 +9,7 @@ use super::object::{Detail, Id, NO_SLOT, Slot, flag};
 use super::{Graph, Handle, Op, Tx};
 use crate::rules::Kind;
 use rustc_hash::FxHashSet;
-use std::collections::VecDeque;
+use std::hint::cold_path;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 /// A release or free that the driver has yet to hear of.
@@ -21,18 +21,90 @@ pub struct Deferred {
     /// The function that frees an allocation.
     pub free: usize,
     domain: DomainId,
+}
+
+/// One that is not yet due.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Kept {
+    handle: Handle,
+    kind: Kind,
+    free: usize,
     bytes: u64,
 }
 
 #[derive(Default)]
 pub struct Quarantine {
     /// The other objects and the events, which would otherwise push them out.
-    queues: [VecDeque<Deferred>; 2],
+    queues: [Fifo; 2],
     bytes: u64,
     /// The application has released the context.
     closed: bool,
     /// Released objects whose destructor callback has not run. Anything might be holding them.
     pub awaited: FxHashSet<Id>,
+}
+
+/// The releases that the caller of an operation must make, in order. Most have one at most.
+#[derive(Default)]
+pub struct Due {
+    first: Option<Deferred>,
+    pub(super) rest: Vec<Deferred>,
+}
+
+impl Due {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.first.is_none()
+    }
+
+    #[inline(always)]
+    pub fn take_each(&mut self, mut release: impl FnMut(&Deferred)) {
+        if let Some(first) = &self.first {
+            release(first);
+            self.first = None;
+            if !self.rest.is_empty() {
+                cold_path();
+                self.rest.drain(..).for_each(|deferred| release(&deferred));
+            }
+        }
+    }
+}
+
+/// Unlike a `VecDeque`, it moves an item in or out in a handful of instructions.
+#[derive(Default)]
+struct Fifo {
+    /// A ring whose length is a power of two.
+    items: Box<[Kept]>,
+    popped: usize,
+    len: usize,
+}
+
+impl Fifo {
+    fn iter(&self) -> impl Iterator<Item = &Kept> {
+        (0..self.len).map(|nth| &self.items[self.popped.wrapping_add(nth) & (self.items.len() - 1)])
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<&Kept> {
+        self.len = self.len.checked_sub(1)?;
+        let oldest = self.popped & self.items.len().wrapping_sub(1);
+        self.popped = self.popped.wrapping_add(1);
+        Some(&self.items[oldest])
+    }
+
+    #[inline(always)]
+    fn push(&mut self, kept: Kept) {
+        if self.len == self.items.len() {
+            self.grow();
+        }
+        self.items[self.popped.wrapping_add(self.len) & self.items.len().wrapping_sub(1)] = kept;
+        self.len += 1;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let items = self.iter().copied().chain(std::iter::repeat(Kept::default()));
+        (self.items, self.popped) = (items.take((2 * self.len).max(4)).collect(), 0);
+    }
 }
 
 impl Deferred {
@@ -49,7 +121,7 @@ impl Quarantine {
 
     /// Whether the driver still has the object, so that its address can name nothing else.
     pub fn keeps(&self, handle: Handle) -> bool {
-        self.queues.iter().flatten().any(|deferred| deferred.handle == handle)
+        self.queues.iter().flat_map(Fifo::iter).any(|kept| kept.handle == handle)
     }
 }
 
@@ -67,6 +139,7 @@ impl Graph {
     #[inline(always)]
     pub fn settled(&self, deferred: &Deferred) {
         if deferred.holds_others_up() {
+            cold_path();
             self.shelf(deferred.domain).releases_under_way.fetch_sub(1, AcqRel);
         }
     }
@@ -81,6 +154,27 @@ impl Tx<'_> {
     /// Takes over the last release of `slot` if nobody could tell, and returns whether it did.
     #[inline(always)]
     pub(super) fn quarantine(&mut self, slot: Slot) -> bool {
+        let (object, settings, quarantine) = (&self.d[slot], &self.graph.settings, &self.d.quarantine);
+        let is_plain_event = object.kind == Kind::Event && object.children == 0 && quarantine.awaited.is_empty();
+        let is_usual = (object.kind == Kind::Buffer || is_plain_event)
+            && !object.has(flag::PINNED | flag::HAS_DESTRUCTOR | flag::DOOMS_WAITERS)
+            && object.bytes <= settings.quarantine_bytes
+            && self.takes_releases();
+        let Some(bytes) = (if is_usual { Some(object.bytes) } else { self.weigh_for_quarantine(slot) }) else {
+            return false;
+        };
+        self.defer(slot, bytes);
+        true
+    }
+
+    #[inline(always)]
+    fn takes_releases(&self) -> bool {
+        !self.d.quarantine.closed && self.d.id != ROOT && self.graph.settings.quarantine_objects > 0
+    }
+
+    /// The bytes that deferring the release would keep, unless it must not be deferred.
+    #[cold]
+    fn weigh_for_quarantine(&mut self, slot: Slot) -> Option<u64> {
         let (object, settings) = (&self.d[slot], &self.graph.settings);
         let is_view = object.is_memory() && object.parent != NO_SLOT && self.d[object.parent].is_memory();
         let bytes = match is_view {
@@ -108,56 +202,65 @@ impl Tx<'_> {
                 self.drain();
             }
             _ if may_hold_others && !self.d.quarantine.awaited.is_empty() => {}
-            _ if self.d.quarantine.closed || self.d.id == ROOT || settings.quarantine_objects == 0 => {}
-            _ => {
-                self.defer(slot, bytes);
-                return true;
-            }
+            _ => return self.takes_releases().then_some(bytes),
         }
-        false
+        None
     }
 
     #[inline(always)]
-    pub(super) fn deferred(&self, slot: Slot, bytes: u64) -> Deferred {
+    pub(super) fn kept(&self, slot: Slot, bytes: u64) -> Kept {
         let object = &self.d[slot];
         let free =
             if let Some(Detail::Allocation(allocation)) = object.detail.as_deref() { allocation.free } else { 0 };
-        Deferred { handle: object.handle, kind: object.kind, context: self.d.context, free, domain: self.d.id, bytes }
+        Kept { handle: object.handle, kind: object.kind, free, bytes }
     }
 
     #[inline(always)]
     fn defer(&mut self, slot: Slot, bytes: u64) {
-        let settings = &self.graph.settings;
-        self.d.quarantine.bytes += bytes;
-        loop {
-            let Quarantine { queues: [others, events], bytes, .. } = &mut self.d.quarantine;
-            let oldest = match others.len() + events.len() >= settings.quarantine_objects {
-                true if events.len() > others.len() => events.pop_front(),
-                false if *bytes <= settings.quarantine_bytes => None,
-                _ => others.pop_front(),
-            };
-            let Some(oldest) = oldest else { break };
-            *bytes -= oldest.bytes;
-            self.make_due(oldest);
+        let (settings, kept) = (&self.graph.settings, self.kept(slot, bytes));
+        let Quarantine { queues: [others, events], bytes: total, .. } = &mut self.d.quarantine;
+        *total += bytes;
+        if others.len + events.len >= settings.quarantine_objects {
+            let longer = usize::from(events.len > others.len);
+            self.evict(longer);
         }
-        let deferred = self.deferred(slot, bytes);
-        self.d.quarantine.queues[usize::from(deferred.kind == Kind::Event)].push_back(deferred);
+        while self.d.quarantine.bytes > settings.quarantine_bytes && self.d.quarantine.queues[0].len > 0 {
+            cold_path();
+            self.evict(0);
+        }
+        self.d.quarantine.queues[usize::from(kept.kind == Kind::Event)].push(kept);
+    }
+
+    #[inline(always)]
+    fn evict(&mut self, queue: usize) {
+        if let Some(&Kept { handle, kind, free, bytes }) = self.d.quarantine.queues[queue].pop() {
+            self.d.quarantine.bytes -= bytes;
+            self.make_due(Kept { handle, kind, free, bytes });
+        }
     }
 
     pub(super) fn drain(&mut self) {
         self.d.quarantine.bytes = 0;
         for queue in [1, 0] {
-            while let Some(deferred) = self.d.quarantine.queues[queue].pop_front() {
-                self.make_due(deferred);
+            while let Some(&kept) = self.d.quarantine.queues[queue].pop() {
+                self.make_due(kept);
             }
         }
     }
 
     #[inline(always)]
-    pub(super) fn make_due(&mut self, deferred: Deferred) {
+    pub(super) fn make_due(&mut self, Kept { handle, kind, free, .. }: Kept) {
+        let deferred = Deferred { handle, kind, context: self.d.context, free, domain: self.d.id };
         if deferred.holds_others_up() {
+            cold_path();
             self.graph.shelf(deferred.domain).releases_under_way.fetch_add(1, AcqRel);
         }
-        self.op.due.push(deferred);
+        match &mut self.op.due {
+            Due { first: first @ None, .. } => *first = Some(deferred),
+            Due { rest, .. } => {
+                cold_path();
+                rest.push(deferred)
+            }
+        }
     }
 }

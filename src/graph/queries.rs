@@ -12,7 +12,7 @@ impl Graph {
     pub fn borrow(&self, op: &mut Op, handle: Handle, class: Class) {
         // An event may name a deleted queue, but a device that is handed out is not some deleted buffer.
         let is_eternal = matches!(class, Class::Device | Class::Platform);
-        let is_known = |entry: Entry| entry.is_owned() || !is_eternal || entry.kind_bit() & class.kind_bits() != 0;
+        let is_known = |entry: Entry| !is_eternal || entry.kind_bit() & class.kind_bits() != 0 || self.is_owned(handle);
         if handle != 0 && !self.index.get(handle).is_some_and(is_known) {
             self.adopt(op, handle, class.usual_kind());
         }

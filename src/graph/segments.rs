@@ -5,8 +5,10 @@ use std::sync::OnceLock;
 const FIRST: usize = 8;
 
 /// Segment `n` has `FIRST << n` items.
-#[derive(Default)]
-pub struct Segments<T>([OnceLock<Box<[T]>>; 28]);
+pub struct Segments<T> {
+    first: Box<[T; FIRST]>,
+    later: [OnceLock<Box<[T]>>; 27],
+}
 
 /// Built on the heap, as the application's threads may have small stacks.
 pub fn boxed_array<T: Default, const N: usize>() -> Box<[T; N]> {
@@ -14,19 +16,21 @@ pub fn boxed_array<T: Default, const N: usize>() -> Box<[T; N]> {
     items.try_into().unwrap_or_else(|_| unreachable!("it has N items"))
 }
 
-#[inline(always)]
-fn place(at: usize) -> (usize, usize) {
-    if at < FIRST {
-        return (0, at);
-    }
-    let bit = (at + FIRST).ilog2();
-    ((bit - FIRST.ilog2()) as usize, at + FIRST - (1 << bit))
-}
-
 impl<T: Default> Segments<T> {
+    pub fn new() -> Segments<T> {
+        Segments { first: boxed_array(), later: Default::default() }
+    }
+
     #[inline(always)]
     pub fn get_or_grow(&self, at: usize) -> &T {
-        let (segment, offset) = place(at);
-        &self.0[segment].get_or_init(|| (0..FIRST << segment).map(|_| T::default()).collect())[offset]
+        self.first.get(at).unwrap_or_else(|| self.in_later_segment(at))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn in_later_segment(&self, at: usize) -> &T {
+        let bit = (at + FIRST).ilog2();
+        let (segment, offset) = ((bit - FIRST.ilog2()) as usize, at + FIRST - (1 << bit));
+        &self.later[segment - 1].get_or_init(|| (0..FIRST << segment).map(|_| T::default()).collect())[offset]
     }
 }

@@ -2,6 +2,7 @@
 //! `use-of-held-object` and `context-mismatch`.
 
 use super::domain::{DomainId, ROOT};
+use super::index::Entry;
 use super::object::{Slot, flag};
 use super::{Graph, Handle, Op, Refusal, Tx, story};
 use crate::rules::{Kind, Rule};
@@ -139,15 +140,27 @@ impl Graph {
         self.owned.has(handle, class)
     }
 
-    /// The common case, decided without a lock: the application owns an object of the right class.
+    /// The application owns an object of the right class. If so, that seldom takes a lock.
     #[inline(always)]
     pub fn owned(&self, handle: Handle, class: Class) -> Option<Vetted> {
-        let entry = self.index.get(handle)?;
-        (entry.is_owned() && entry.kind_bit() & class.kind_bits() != 0).then(|| Vetted(entry.domain()))
+        let entry = self.index.get(handle).filter(|entry| entry.kind_bit() & class.kind_bits() != 0)?;
+        (self.surely_owns(handle, class) || self.has_references(handle, entry)).then(|| Vetted(entry.domain()))
+    }
+
+    /// Whatever its kind.
+    pub(super) fn is_owned(&self, handle: Handle) -> bool {
+        self.index.get(handle).is_some_and(|entry| self.has_references(handle, entry))
     }
 
     pub fn is_owned_image(&self, handle: Handle) -> bool {
-        self.index.get(handle).is_some_and(|entry| entry.is_owned() && entry.kind_bit() == 1 << Kind::Image as u32)
+        let image = self.index.get(handle).filter(|entry| entry.kind_bit() == 1 << Kind::Image as u32);
+        image.is_some_and(|entry| self.has_references(handle, entry))
+    }
+
+    #[inline(never)]
+    fn has_references(&self, handle: Handle, entry: Entry) -> bool {
+        let d = self.shelf(entry.domain()).domain.lock();
+        d.slot_of(handle, entry).is_some_and(|slot| d[slot].refs > 0)
     }
 
     pub fn knows(&self, handle: Handle) -> bool {

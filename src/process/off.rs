@@ -63,10 +63,10 @@ pub(super) fn empty_quarantine() {
     RELEASING.fetch_add(has_work, AcqRel);
     drop(taking);
     thread.is_busy.set(false);
-    for deferred in &op.due {
+    op.due.take_each(|deferred| {
         release(deferred);
         state.graph.settled(deferred);
-    }
+    });
     RELEASING.fetch_sub(has_work, AcqRel);
     // Bounded, as the other thread may be stuck in the driver.
     for _ in (0..2000).take_while(|_| RELEASING.load(Acquire) > 0) {

@@ -282,7 +282,7 @@ impl Host for Recorder {
         lock(&self.seen).contains_key(&(rule, kind, site))
     }
 
-    fn changed(&self, change: Change) {
+    fn changed(&self, change: &Change) {
         trace::changed(change);
     }
 }

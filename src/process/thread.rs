@@ -1,18 +1,23 @@
 //! What each thread is doing. It has no Rust destructor, so it also works in thread-local and static ones.
 
 use super::State;
-use crate::graph::{Handle, Host, Op, Token};
+use crate::graph::{Handle, Home, Host, Op, Token};
 use crate::record::Fact;
 use crate::record::cells::{self, CallName};
 use crate::rules::SiteId;
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::hint::cold_path;
 use std::sync::OnceLock;
 
 pub struct Thread {
     id: Cell<u32>,
     cell: Cell<Option<&'static cells::Cell>>,
-    activity: Cell<Option<Activity>>,
+    /// The parts of the `Activity`, if there is one.
+    call: Cell<Option<&'static CallName>>,
+    site: Cell<SiteId>,
+    stack: Cell<usize>,
+    pub home: Home,
     /// With the stack address at which it was entered, which gives away a `longjmp` out of it.
     callback: Cell<Option<(Callback, usize)>>,
     on_own_behalf: Cell<bool>,
@@ -63,7 +68,10 @@ thread_local! {
         Thread {
             id: Cell::new(0),
             cell: Cell::new(None),
-            activity: Cell::new(None),
+            call: Cell::new(None),
+            site: Cell::new(SiteId::NONE),
+            stack: Cell::new(0),
+            home: Home::new(),
             callback: Cell::new(None),
             on_own_behalf: Cell::new(false),
             is_busy: Cell::new(false),
@@ -145,7 +153,7 @@ impl Thread {
     #[inline(always)]
     pub fn note(call: &'static CallName) -> Option<Noted> {
         let thread = Thread::get();
-        let cell = thread.cell.get().filter(|_| thread.activity.get().is_none())?;
+        let cell = thread.cell.get().filter(|_| thread.call.get().is_none())?;
         cell.set(Fact::InCall { thread: thread.id.get(), call: *call, site: SiteId::NONE });
         Some(Noted(cell))
     }
@@ -156,14 +164,17 @@ impl Thread {
         let in_this_frame = std::mem::MaybeUninit::<u8>::uninit();
         let stack = in_this_frame.as_ptr() as usize;
         let thread = Thread::get();
-        thread.cell.get().filter(|_| thread.is_outermost())?;
+        if thread.cell.get().is_none() || !thread.is_outermost() {
+            cold_path();
+            return None;
+        }
         thread.resume(Some(Activity { call, site: SiteId::NONE, stack }));
         Some(Passing { thread })
     }
 
     #[inline(always)]
     fn is_outermost(&self) -> bool {
-        self.activity.get().is_none() && self.callback.get().is_none()
+        self.call.get().is_none() && self.callback.get().is_none()
     }
 
     /// Begins a call whose frame is at `stack`. Returns the call that it is nested in, or `None` if it must
@@ -180,14 +191,14 @@ impl Thread {
         if self.callback.get().is_some_and(|(_, entered)| stack > entered) {
             self.callback.set(None);
         }
-        if self.on_own_behalf.get() && self.activity.get().is_some() {
+        if self.on_own_behalf.get() && self.call.get().is_some() {
             return None;
         }
         if self.is_busy.get() {
             super::give_up("a signal handler called OpenCL while the layer was at work");
             return None;
         }
-        match self.activity.get().filter(|outer| stack < outer.stack) {
+        match self.activity().filter(|outer| stack < outer.stack) {
             // A driver whose table points back at the loader, or a looked-up function that is the loader's.
             Some(outer) if std::ptr::eq(outer.call, call) => None,
             outer => Some(outer),
@@ -196,15 +207,21 @@ impl Thread {
 
     #[inline(always)]
     pub fn locate(&self, site: SiteId) {
-        if let Some(activity) = self.activity.get() {
-            self.activity.set(Some(Activity { site, ..activity }));
-            self.cell.get().inspect(|cell| cell.set_site_of_call(self.id.get(), site));
-        }
+        self.site.set(site);
+        self.cell.get().inspect(|cell| cell.set_site_of_call(self.id.get(), site));
+    }
+
+    fn activity(&self) -> Option<Activity> {
+        Some(Activity { call: self.call.get()?, site: self.site.get(), stack: self.stack.get() })
     }
 
     #[inline(always)]
     pub fn resume(&self, activity: Option<Activity>) {
-        self.activity.set(activity);
+        self.call.set(activity.map(|activity| activity.call));
+        if let Some(Activity { site, stack, .. }) = activity {
+            self.site.set(site);
+            self.stack.set(stack);
+        }
         match (self.cell.get(), activity) {
             (Some(cell), Some(Activity { call, site, .. })) => {
                 cell.set(Fact::InCall { thread: self.id.get(), call: *call, site })
@@ -227,7 +244,8 @@ impl Thread {
 
     /// Runs the application's code from inside the driver.
     pub fn in_callback(&self, callback: Callback, invoke: impl FnOnce()) {
-        let (activity, own) = (self.activity.take(), self.on_own_behalf.replace(false));
+        let (activity, own) = (self.activity(), self.on_own_behalf.replace(false));
+        self.call.set(None);
         let outer = self.callback.replace(Some((callback, (&raw const callback) as usize)));
         let _restore = Finally(|| {
             self.callback.set(outer);

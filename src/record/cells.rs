@@ -77,6 +77,13 @@ impl Cell {
         self.0[1].store(u64::from(site.0) | u64::from(thread) << 32, Relaxed);
     }
 
+    /// Keeps a [`Fact::Alive`] current.
+    #[inline(always)]
+    pub fn set_numbers_of_tally(&self, count: u64, bytes: u64) {
+        self.0[2].store(count, Relaxed);
+        self.0[3].store(bytes, Relaxed);
+    }
+
     #[inline(always)]
     pub fn clear(&self) {
         self.store([0]);

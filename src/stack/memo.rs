@@ -58,7 +58,8 @@ pub enum Link {
 
 struct Known {
     start: Start,
-    checks: Box<[Check]>,
+    /// In fours, as the compiler does not unroll a loop with an early exit. The last check fills up its four.
+    checks: Box<[[Check; 4]]>,
     guards: Box<[Guard]>,
     site: SiteId,
     /// The stack that last came after this one in `recent`, as the calls in a loop take turns.
@@ -72,7 +73,7 @@ impl Known {
     /// The running stack has this `start`, the checks before `from` hold, and the guards hold.
     #[inline(always)]
     unsafe fn first_difference(&self, from: usize) -> Option<(usize, usize)> {
-        self.checks.iter().enumerate().skip(from).find_map(|(position, check)| {
+        self.checks.as_flattened().iter().enumerate().skip(from).find_map(|(position, check)| {
             // SAFETY: all words so far are as they were, so this one is in a live frame, as it was then.
             let value = unsafe { (check.address as *const usize).read_volatile() };
             (value != check.value).then_some((position, value))
@@ -85,9 +86,7 @@ impl Known {
     unsafe fn holds(&self) -> bool {
         // SAFETY: as above; `all` and `&&` stop at the first difference.
         let same = |check: &Check| unsafe { (check.address as *const usize).read_volatile() } == check.value;
-        // The compiler does not unroll a loop with an early exit.
-        let (fours, rest) = self.checks.as_chunks();
-        fours.iter().all(|[a, b, c, d]| same(a) && same(b) && same(c) && same(d)) && rest.iter().all(same)
+        self.checks.iter().all(|[a, b, c, d]| same(a) && same(b) && same(c) && same(d))
     }
 }
 
@@ -167,7 +166,7 @@ impl Memo {
         self.check_count += proof.checks.len();
         self.stacks.push(Known {
             start,
-            checks: proof.checks.into(),
+            checks: proof.checks.chunks(4).map(|four| std::array::from_fn(|at| four[at.min(four.len() - 1)])).collect(),
             guards: proof.guards.into(),
             site,
             successor: index,

@@ -64,7 +64,7 @@ pub fn init(settings: Settings) {
 /// a signal or fork handler interrupts this module while it holds its lock.
 #[inline(always)]
 pub fn capture(call: Call) -> SiteId {
-    SiteId(thread::enter(call))
+    thread::capture(call)
 }
 
 /// Whether the stack address `place` lies in a running frame that is not the layer's.

@@ -37,56 +37,80 @@ pub fn exit_key() -> Option<libc::pthread_key_t> {
     (unsafe { libc::pthread_key_create(&mut key, Some(free)) } == 0).then_some(key)
 }
 
+/// Inlined, so that the caller finds all its thread-locals with one call.
+#[inline(always)]
+pub fn capture(call: Call) -> SiteId {
+    SiteId(enter(call, STATE.with(ptr::from_ref)))
+}
+
 /// Puts `rbp` next to the return address, so that all that unwinding needs is in memory at one address.
 #[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
-pub extern "C-unwind" fn enter(call: Call) -> u32 {
+extern "C-unwind" fn enter(call: Call, slot: *const Cell<*mut State>) -> u32 {
     std::arch::naked_asm!(
         ".cfi_startproc",
         "push rbp",
         ".cfi_adjust_cfa_offset 8",
-        "mov rsi, rsp",
+        "mov rdx, rsp",
         "call {capture}",
         "add rsp, 8",
         ".cfi_adjust_cfa_offset -8",
         "ret",
         ".cfi_endproc",
-        capture = sym capture,
+        capture = sym capture_at,
     )
 }
 
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(never)]
-pub fn enter(call: Call) -> u32 {
+fn enter(call: Call, slot: *const Cell<*mut State>) -> u32 {
     let anchor = 0usize;
     // SAFETY: on this architecture the anchor only marks where the caller's frames begin.
-    unsafe { capture(call, std::hint::black_box(&raw const anchor) as usize) }
+    unsafe { capture_at(call, slot, std::hint::black_box(&raw const anchor) as usize) }
 }
 
 /// # Safety
-/// Only `enter` calls it.
-unsafe extern "C-unwind" fn capture(call: Call, anchor: usize) -> u32 {
-    STATE.with(|slot| {
-        let pointer = slot.get();
-        if pointer.addr() <= UNAVAILABLE.addr() {
-            // SAFETY: the anchor is that of the running stack.
-            return unsafe { capture_without_state(call, anchor) }.0;
+/// Only `enter` calls it, and `slot` is this thread's `STATE`.
+unsafe extern "C-unwind" fn capture_at(call: Call, slot: *const Cell<*mut State>, anchor: usize) -> u32 {
+    // SAFETY: a thread-local without a destructor lasts as long as its thread.
+    let slot = unsafe { &*slot };
+    let pointer = slot.get();
+    if pointer.addr() <= UNAVAILABLE.addr() {
+        // SAFETY: the anchor is that of the running stack.
+        return unsafe { capture_without_state(call, anchor) }.0;
+    }
+    // A signal handler could change the memo meanwhile, so the slot is emptied first.
+    slot.set(UNAVAILABLE);
+    compiler_fence(Ordering::SeqCst);
+    // SAFETY: only this thread has the pointer, and the anchor is that of the running stack.
+    unsafe {
+        match (*pointer).memo.repeated(Start::new(anchor, call)) {
+            Some(site) if (*pointer).context.is_none() => put_back(slot, pointer, site),
+            native => capture_in_full(call, slot, anchor, pointer, native),
         }
-        // SAFETY: only this thread has the pointer, and the memo is only read. A signal handler could change it
-        // meanwhile, so the slot is emptied first.
-        let site = unsafe {
-            slot.set(UNAVAILABLE);
-            compiler_fence(Ordering::SeqCst);
-            let state = &mut *pointer;
-            match state.memo.repeated(Start::new(anchor, call)) {
-                Some(site) if state.context.is_none() => site,
-                native => state.capture(call, anchor, native),
-            }
-        };
-        compiler_fence(Ordering::SeqCst);
-        slot.set(pointer);
-        site.0
-    })
+    }
+}
+
+#[inline(always)]
+fn put_back(slot: &Cell<*mut State>, state: *mut State, site: SiteId) -> u32 {
+    compiler_fence(Ordering::SeqCst);
+    slot.set(state);
+    site.0
+}
+
+/// # Safety
+/// `anchor` is that of the running stack, and `state` was taken from `slot`.
+#[cold]
+#[inline(never)]
+unsafe fn capture_in_full(
+    call: Call,
+    slot: &Cell<*mut State>,
+    anchor: usize,
+    state: *mut State,
+    native: Option<SiteId>,
+) -> u32 {
+    // SAFETY: passed on from the caller.
+    put_back(slot, state, unsafe { (*state).capture(call, anchor, native) })
 }
 
 /// # Safety
@@ -114,7 +138,7 @@ unsafe fn capture_without_state(call: Call, anchor: usize) -> SiteId {
 impl State {
     /// # Safety
     /// `anchor` is that of the running stack.
-    #[inline(never)]
+    #[inline(always)]
     unsafe fn capture(&mut self, call: Call, anchor: usize, native: Option<SiteId>) -> SiteId {
         // SAFETY: passed on from the caller.
         let found =

@@ -8,6 +8,7 @@ mod perfetto;
 use crate::options::{Options, Severities};
 use crate::rules::{Finding, Kind, Leak, Name, Rule, Severity};
 pub use names::Vocabulary;
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -42,13 +43,48 @@ impl Value<'_> {
     }
 }
 
-/// The arguments of a call, up to those that only take results. Each is decoded as a listener asks for it.
+/// The arguments of a call, up to those that only take results. They are decoded as a listener asks for them.
 pub trait Arguments {
-    fn count(&self) -> usize;
-    fn decode(&self, at: usize, listener: impl FnOnce(Value));
+    fn each(&self, listener: &mut impl Listener);
+
+    /// What a retain or a release is about, if that is known.
+    fn sole_object(&self) -> Option<Name> {
+        None
+    }
 }
 
-/// A call between `call_begins` and `call_ends`. Calls nest, when a callback makes some.
+/// Not a closure, so that it can be inlined wherever it is called.
+pub trait Listener {
+    fn take(&mut self, at: usize, value: Value);
+}
+
+/// What a call gave, besides its status.
+#[derive(Clone, Copy, Debug)]
+pub enum Outcome {
+    None,
+    Object(Name),
+    Address(usize),
+    /// These two stand for a [`Change`] too, which is cheaper to tell together with the call's end.
+    Created {
+        object: Name,
+        parent: Name,
+        bytes: u64,
+    },
+    Deleted {
+        object: Name,
+        bytes: u64,
+    },
+}
+
+impl Outcome {
+    #[inline(always)]
+    pub fn of(name: Option<Name>, handle: usize) -> Outcome {
+        name.map_or(Outcome::Address(handle), Outcome::Object)
+    }
+}
+
+/// A call between `begin` and `end`. Calls nest, when a callback makes some.
+#[derive(Default)]
 pub struct CallSpan {
     /// Who saw it begin. A forked child has other listeners, and they must not see it end.
     listeners: Option<&'static Listeners>,
@@ -168,39 +204,42 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-#[inline(always)]
-pub fn call_begins(signature: &'static Signature, arguments: &impl Arguments) -> CallSpan {
-    let Some(listeners) = listeners() else { return CallSpan { listeners: None, logged: None, traced: None } };
-    CallSpan {
-        listeners: Some(listeners),
-        logged: listeners.log.as_ref().map(|log| log.call_begins(signature, arguments)),
-        traced: listeners.trace.as_ref().and_then(|trace| trace.call_begins(signature, arguments)),
+impl CallSpan {
+    #[inline(always)]
+    pub fn begin(signature: &'static Signature, arguments: &impl Arguments) -> CallSpan {
+        let Some(listeners) = listeners() else { return CallSpan::default() };
+        let logged = listeners.log.as_ref().map(|log| log.call_begins(signature, arguments));
+        let traced = if let Some(trace) = &listeners.trace { trace.call_begins(signature, arguments) } else { None };
+        CallSpan { listeners: Some(listeners), logged, traced }
+    }
+
+    /// `status` is the OpenCL error code.
+    #[inline(always)]
+    pub fn end(self, status: i32, outcome: Outcome) {
+        let logged = ManuallyDrop::new(self.logged);
+        // Closing the span of a parent process would take its lock.
+        let Some(listeners) = self.listeners.filter(|&then| ptr::eq(then, LISTENERS.load(Ordering::Relaxed))) else {
+            return;
+        };
+        if let (Some(trace), Some(call)) = (&listeners.trace, self.traced) {
+            trace.call_ends(call, status, outcome);
+        }
+        if let Some(call) = ManuallyDrop::into_inner(logged)
+            && let Some(log) = &listeners.log
+        {
+            log.call_ends(*call, status, outcome);
+        }
     }
 }
 
-/// `status` is the OpenCL error code, and `result` the object, event or pointer that the call gave.
 #[inline(always)]
-pub fn call_ends(span: CallSpan, status: i32, result: Option<Value>) {
-    let Some(listeners) = listeners().filter(|&now| span.listeners.is_some_and(|then| ptr::eq(now, then))) else {
-        // Closing the span would take a lock of the parent process.
-        return std::mem::forget(span);
-    };
-    if let (Some(trace), Some(call)) = (&listeners.trace, span.traced) {
-        trace.call_ends(call, status, result);
-    }
-    if let (Some(log), Some(call)) = (&listeners.log, span.logged) {
-        log.call_ends(*call, Value::status(status), result);
-    }
-}
-
-#[inline(always)]
-pub fn changed(change: Change) {
+pub fn changed(change: &Change) {
     let Some(listeners) = listeners() else { return };
     if let Some(trace) = &listeners.trace {
-        trace.changed(&change);
+        trace.changed(change);
     }
     if let Some(log) = &listeners.log {
-        log.changed(&change);
+        log.changed(change);
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the graph keeps must follow the live objects, not the number of calls.
 
 use super::host::{Listener, new_graph};
-use crate::graph::{Class, Free, Graph, Handle, Map, New, Op, Proof, Region, Work, lock};
+use crate::graph::{Class, Free, Graph, Handle, Map, New, Op, Proof, Region, Work};
 use crate::rules::{Kind, Rule, SiteId};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -24,7 +24,7 @@ impl Churn {
         op.site = SiteId(1);
         let result = operation(&self.graph, &mut op);
         self.rules.extend(op.findings.iter().map(|finding| finding.rule));
-        op.due.iter().for_each(|deferred| self.graph.settled(deferred));
+        op.due.take_each(|deferred| self.graph.settled(deferred));
         result
     }
 
@@ -65,7 +65,7 @@ impl Churn {
         let known = (0..=self.last_handle).step_by(64).filter(|&handle| self.graph.knows(handle)).count();
         let mut kept = [0, known, 0, 0, 0, 0, self.listener.cells_in_use.load(Relaxed)];
         for domain in self.graph.all_domains() {
-            let d = lock(&self.graph.shelf(domain).domain);
+            let d = self.graph.shelf(domain).domain.lock();
             let own = [d.slots().count(), 0, d.timeline.pending().count(), d.allocations.len(), d.mappings.len(), 1];
             kept.iter_mut().zip(own).for_each(|(total, own)| *total += own);
         }

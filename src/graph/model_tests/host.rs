@@ -61,8 +61,8 @@ impl Host for Listener {
         false
     }
 
-    fn changed(&self, change: Change) {
-        let (object, state) = match change {
+    fn changed(&self, change: &Change) {
+        let (object, state) = match *change {
             Change::Created { object, .. } => {
                 lock(&self.names).push(object);
                 (object, State::Owned)

@@ -90,6 +90,7 @@ fn a_correct_program_has_no_finding_and_the_driver_gets_each_release_once() {
         assert_eq!(world.findings, []);
         Some(())
     });
+    assert_eq!(world::APPLIED.get(), 0b11111, "some quick operation never applied");
 }
 
 #[test]

@@ -5,14 +5,32 @@ use super::driver::{Driver, STRIDE};
 use super::host::{Listener, new_graph};
 use super::model::{Access, Command, CommandId, Mapping, Model, ObjectId, Role};
 use crate::graph::{
-    Action, ArgumentType, Class, Free, Graph, Handle, Map, New, Op, Order, Parameter, Proof, Purpose, Refusal, Region,
-    Span, Target, Token, Work, lock,
+    Action, ArgumentType, Caller, Class, Free, Graph, Handle, Home, Host, Map, New, Op, Order, Parameter, Proof,
+    Purpose, Refusal, Region, Span, Target, Token, Work, lock,
 };
 use crate::rules::{Kind, Rule, SiteId, State};
+use crate::trace::Change;
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
 
 pub const SIZE: usize = STRIDE / 2;
+
+/// The `quick_` operations.
+#[derive(Clone, Copy)]
+pub enum Quick {
+    Buffer,
+    Retain,
+    Release,
+    Bind,
+    Launch,
+}
+
+thread_local! {
+    static HOME: Home = const { Home::new() };
+    /// A bit for each `Quick` that has applied.
+    pub static APPLIED: Cell<u32> = const { Cell::new(0) };
+}
 
 pub struct World {
     pub graph: Graph,
@@ -74,15 +92,29 @@ impl World {
         op.site = self.site;
         let result = operation(&self.graph, &mut op);
         self.findings.extend(op.findings.iter().map(|finding| (finding.rule, finding.blamed.site)));
-        for deferred in op.due {
+        op.due.take_each(|deferred| {
             if deferred.kind == Kind::Svm {
                 let context = self.driver.handles.iter().rposition(|&handle| handle == deferred.context).unwrap();
                 assert!(self.driver.references[context] > 0, "a deferred free comes after its context's release");
             }
             self.driver.release(deferred.handle);
-            self.graph.settled(&deferred);
-        }
+            self.graph.settled(deferred);
+        });
         (result, op.refusal)
+    }
+
+    /// In two steps of three, tries a quick operation in place of the full one, as the layer does.
+    fn quickly<T>(
+        &mut self,
+        which: Quick,
+        operation: impl FnOnce(&Graph, &mut Op, Caller) -> Option<T>,
+    ) -> Option<(T, Option<Refusal>)> {
+        let site = Some(self.site).filter(|site| site.0 % 3 != 0)?;
+        let (result, refusal) =
+            HOME.with(|home| self.call(|graph, op| operation(graph, op, Caller { site, thread: 1, home })));
+        let result = result?;
+        APPLIED.set(APPLIED.get() | 1 << which as u32);
+        Some((result, refusal))
     }
 
     /// Whether a call that is given `handle` goes on.
@@ -120,10 +152,18 @@ impl World {
             original: original.map_or(0, |original| self.handle(original)),
             ..New::of(kind, parent.map_or(0, |parent| self.handle(parent)))
         };
-        self.call(|graph, op| match kind {
-            Kind::Svm => graph.allocate(op, new.parent, kind, handle..handle + SIZE, false),
-            _ => graph.create(op, handle, &new, false),
+        let quick = self.quickly(Quick::Buffer, |graph, op, caller| {
+            (kind == Kind::Buffer).then(|| graph.quick_buffer(op, caller.home, new.parent, handle, new.bytes))?
         });
+        match (quick, kind) {
+            (Some((object, _)), _) => {
+                self.listener.changed(&Change::Created { object, parent: None, bytes: 0, label: None })
+            }
+            (_, Kind::Svm) => {
+                self.call(|graph, op| graph.allocate(op, new.parent, kind, handle..handle + SIZE, false)).0
+            }
+            _ => self.call(|graph, op| graph.create(op, handle, &new, false)).0,
+        }
         let arguments = original.map(|original| self.model.objects[original].arguments).unwrap_or_default();
         let object = &mut self.model.objects[id];
         (object.bytes, object.out_of_order, object.arguments) = (bytes, out_of_order, arguments);
@@ -136,13 +176,26 @@ impl World {
         assert!(self.admit(handle, class, Purpose::Retain));
         self.driver.references[object] += 1;
         self.model.objects[object].references += 1;
-        self.call(|graph, op| graph.retain(op, handle, class));
+        if self
+            .quickly(Quick::Retain, |graph, _, caller| graph.quick_retain(caller, handle, class).then_some(()))
+            .is_none()
+        {
+            self.call(|graph, op| graph.retain(op, handle, class));
+        }
     }
 
     pub fn release(&mut self, object: ObjectId) {
         let (handle, class) = (self.handle(object), self.class(object));
         if self.model.objects[object].kind == Kind::Svm {
             self.free(object, 0);
+        } else if let Some((deletion, refusal)) = self.quickly(Quick::Release, |graph, op, caller| {
+            let object = graph.name_if_owned(caller.home, handle, class)?;
+            op.takes_deletion = true;
+            assert!(graph.quick_release(op, caller.home, handle, class));
+            Some(op.deleted_bytes.map(|bytes| Change::Deleted { object, bytes }))
+        }) {
+            deletion.inspect(|deletion| self.listener.changed(deletion));
+            self.finish_release(object, refusal);
         } else if self.admit(handle, class, Purpose::Release) {
             let (_, refusal) = self.call(|graph, op| graph.release(op, handle, class));
             self.finish_release(object, refusal);
@@ -169,7 +222,12 @@ impl World {
     pub fn bind(&mut self, kernel: ObjectId, index: usize, argument: Option<ObjectId>) {
         let (target, value) = (Target::Kernel(self.handle(kernel)), argument.map_or(0, |id| self.handle(id)));
         let is_svm = argument.is_some_and(|id| self.model.objects[id].kind == Kind::Svm);
+        let kernel_handle = self.handle(kernel);
+        let quick = self.quickly(Quick::Bind, |graph, _, caller| {
+            (!is_svm && graph.quick_bind(caller, kernel_handle, index as u32, value)).then_some(())
+        });
         let (changed, _) = self.call(|graph, op| match is_svm {
+            _ if quick.is_some() => true,
             true => graph.bind_pointer(op, target, index as u32, value + SIZE / 2),
             false => graph.bind(op, target, index as u32, value, |_| ArgumentType::Undisclosed),
         });
@@ -226,7 +284,12 @@ impl World {
         if let Effect::Unmaps(mapping) = effect {
             work.unmaps(handles[0], self.model.mappings[mapping].pointer);
         }
-        let Some(ticket) = self.call(|graph, op| graph.enqueue(op, &work)).0 else { return };
+        let quick = self.quickly(Quick::Launch, |graph, op, caller| {
+            (is_launch && !work.is_blocking)
+                .then(|| graph.quick_launch(op, caller.home, work.queue, handles[0], &waits))?
+        });
+        let ticket = quick.map(|(ticket, _)| ticket).or_else(|| self.call(|graph, op| graph.enqueue(op, &work)).0);
+        let Some(ticket) = ticket else { return };
 
         let id: CommandId = self.model.commands.len();
         let mut map = None;
@@ -302,7 +365,7 @@ impl World {
             if object.kind != Kind::Svm && !self.driver.has_reused_address_of(id) {
                 let (handle, class) = (self.handle(id), self.class(id));
                 let answers = [self.graph.owned(handle, class).is_some(), self.graph.surely_owns(handle, class)];
-                assert_eq!(answers, [state == State::Owned; 2], "the answers without a lock for {object:?}");
+                assert_eq!(answers, [state == State::Owned; 2], "the quick answers for {object:?}");
             }
             let is_visible = object.references > 0 || object.has_destructor;
             assert!(

@@ -6,7 +6,7 @@ mod output;
 mod subscriber;
 
 use super::names::Constant;
-use super::{Arguments, Change, Mark, Signature, Value};
+use super::{Arguments, Change, Listener, Mark, Outcome, Signature, Value};
 use crate::options::Options;
 use crate::rules::{Kind, Name, Severity};
 use callsites::{Callsites, Shape};
@@ -72,6 +72,12 @@ fn to_field<'a>(value: Value) -> Field<'a> {
     }
 }
 
+impl Listener for Vec<Field<'_>> {
+    fn take(&mut self, _: usize, value: Value) {
+        self.push(to_field(value));
+    }
+}
+
 fn with_values<T>(site: &Metadata, fields: &[Field], then: impl FnOnce(&ValueSet) -> T) -> T {
     let values: Vec<_> = (0..site.fields().len()).map(|index| fields.get(index)?.as_deref()).collect();
     then(&site.fields().value_set_all(&values))
@@ -108,22 +114,38 @@ impl Log {
         });
     }
 
+    #[cold]
     #[inline(never)]
     pub fn call_begins(&self, signature: &Signature, arguments: &impl Arguments) -> Box<Call> {
         let (call, subject) = (shape(signature.name, Level::DEBUG, signature.parameters), signature.subject);
         let site = self.callsites.get(call, subject, metadata::Kind::SPAN);
         let mut fields = Vec::new();
-        (0..arguments.count()).for_each(|at| arguments.decode(at, |value| fields.push(to_field(value))));
+        arguments.each(&mut fields);
         let span = with_values(site, &fields, |values| Span::new_with(site, values, &self.dispatch)).entered();
         self.event(CALLED, subject, None, []);
         Box::new(Call { _span: span, subject })
     }
 
+    #[cold]
     #[inline(never)]
-    pub fn call_ends(&self, call: Call, status: Value, result: Option<Value>) {
-        self.event(RETURNED, call.subject, None, [to_field(status), result.and_then(to_field)]);
+    pub fn call_ends(&self, call: Call, status: i32, outcome: Outcome) {
+        let result = match outcome {
+            Outcome::None => None,
+            Outcome::Created { object, parent, bytes } => {
+                self.changed(&Change::Created { object, parent: Some(parent), bytes, label: None });
+                to_field(Value::Object(object))
+            }
+            Outcome::Deleted { object, bytes } => {
+                self.changed(&Change::Deleted { object, bytes });
+                None
+            }
+            Outcome::Object(name) => to_field(Value::Object(name)),
+            Outcome::Address(address) => to_field(Value::Address(address)),
+        };
+        self.event(RETURNED, call.subject, None, [to_field(Value::status(status)), result]);
     }
 
+    #[cold]
     #[inline(never)]
     pub fn changed(&self, change: &Change) {
         let span_of = |object| self.objects().get(&object).and_then(Span::id);

@@ -52,9 +52,6 @@ impl Clock {
     /// Never less than the time before.
     #[inline(always)]
     pub fn now(&mut self) -> u64 {
-        if !self.use_counter {
-            return now();
-        }
         let elapsed = ticks().wrapping_sub(self.latest.ticks);
         let time =
             if elapsed < self.fresh_ticks { self.latest.time + ((elapsed * self.rate) >> 32) } else { self.read() };
@@ -62,8 +59,12 @@ impl Clock {
         self.last_given
     }
 
+    #[cold]
     #[inline(never)]
     fn read(&mut self) -> u64 {
+        if !self.use_counter {
+            return now();
+        }
         let (before, time, after) = (ticks(), now(), ticks());
         if after.wrapping_sub(before) < READING_TICKS {
             self.latest = Reading { ticks: after, time };

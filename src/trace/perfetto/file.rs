@@ -9,6 +9,7 @@
 
 use super::proto::{Room, spread_low};
 use std::fs::{File, OpenOptions};
+use std::hint::cold_path;
 use std::io::{self, Error, ErrorKind, IoSlice, Seek, SeekFrom, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
@@ -167,10 +168,26 @@ impl TraceFile {
     }
 }
 
-/// The start of a field with `length` more bytes.
+/// The start of a field with `length` more bytes, given seven bits to a byte.
 #[inline(always)]
-fn head(tag: u8, length: usize) -> u32 {
-    (u32::from(tag) | 0x0080_8000 | spread_low(length as u32) << 8).to_le()
+fn head(tag: u8, length: u32) -> u32 {
+    (u32::from(tag) | 0x0080_8000 | length << 8).to_le()
+}
+
+/// Of numbers with seven bits to a byte. A borrow passes through the empty bits.
+#[inline(always)]
+fn subtract_spread(from: u32, amount: u32) -> u32 {
+    (from - amount) & 0x7f_7f7f
+}
+
+/// A lock waits for all earlier stores, so those to the trace should not have to wait for memory.
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it takes any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
 }
 
 /// Writing reserves the disk space, so a full disk is an error here and no SIGBUS later. It also makes the
@@ -178,7 +195,7 @@ fn head(tag: u8, length: usize) -> u32 {
 fn write_filler(mut file: &File, start: u64, size: usize) -> io::Result<()> {
     static ZEROS: [u8; 8192] = [0; 8192];
     let length = size - HEAD_SIZE;
-    let head = head(FILLER, length).to_ne_bytes();
+    let head = head(FILLER, spread_low(length as u32)).to_ne_bytes();
     let zeros = (0..length).step_by(ZEROS.len()).map(|done| &ZEROS[..ZEROS.len().min(length - done)]);
     let mut pieces: Vec<_> = std::iter::once(&head[..]).chain(zeros).map(IoSlice::new).collect();
     let mut pieces = &mut pieces[..];
@@ -197,6 +214,8 @@ pub struct Chunk {
     mapping: *mut u8,
     next: *mut u8,
     end: *mut u8,
+    /// The filler's length, seven bits to a byte.
+    filler: u32,
     /// Unique in the file, from 1.
     pub number: u64,
 }
@@ -214,7 +233,8 @@ impl Chunk {
             return Err(Error::last_os_error());
         }
         let mapping = mapping.cast::<u8>();
-        Ok(Chunk { mapping, next: mapping.wrapping_add(at as usize), end: mapping.wrapping_add(size), number })
+        let (next, filler) = (mapping.wrapping_add(at as usize), spread_low((end - start) as u32 - HEAD_SIZE as u32));
+        Ok(Chunk { mapping, next, end: mapping.wrapping_add(size), filler, number })
     }
 
     fn size(&self) -> usize {
@@ -240,6 +260,7 @@ impl Chunk {
         // SAFETY: the room lies between `next` and `end`, a part of the mapping that is this chunk's alone.
         let length = write(if is_in_place { unsafe { &mut *self.next.add(HEAD_SIZE).cast() } } else { scratch });
         if !is_in_place {
+            cold_path();
             return Some(length);
         }
         // SAFETY: a packet is no longer than its room, which fits.
@@ -266,12 +287,20 @@ impl Chunk {
     /// `length` fits.
     #[inline(always)]
     unsafe fn publish(&mut self, length: usize) {
-        let start = self.next;
+        let (start, size) = (self.next, (HEAD_SIZE + length) as u32);
+        let (length, taken) = if size < 0x80 {
+            (length as u32, size)
+        } else {
+            cold_path();
+            (spread_low(length as u32), spread_low(size))
+        };
+        self.filler = subtract_spread(self.filler, taken);
         // SAFETY: both heads lie between `next` and `end`.
         unsafe {
-            let next = start.add(HEAD_SIZE + length);
+            let next = start.add(size as usize);
             self.next = next;
-            next.cast::<u32>().write_unaligned(head(FILLER, self.end.addr() - next.addr() - HEAD_SIZE));
+            prefetch(next.wrapping_add(512));
+            next.cast::<u32>().write_unaligned(head(FILLER, self.filler));
             // Until this one store, the old filler hides the others.
             compiler_fence(Ordering::SeqCst);
             start.cast::<u32>().write_unaligned(head(PACKET, length));
@@ -294,7 +323,16 @@ mod tests {
     fn a_head_holds_any_length_up_to_the_largest_chunk() {
         for length in 0..LARGEST_CHUNK {
             let expected = [FILLER, length as u8 | 0x80, (length >> 7) as u8 | 0x80, (length >> 14) as u8];
-            assert_eq!(head(FILLER, length).to_ne_bytes(), expected);
+            assert_eq!(head(FILLER, spread_low(length as u32)).to_ne_bytes(), expected);
+        }
+    }
+
+    #[test]
+    fn spread_numbers_subtract() {
+        for from in (0..LARGEST_CHUNK as u32).step_by(61) {
+            for amount in [0, 1, 127, 128, 16_383, 16_384, 33_000, from].into_iter().filter(|&amount| amount <= from) {
+                assert_eq!(subtract_spread(spread_low(from), spread_low(amount)), spread_low(from - amount));
+            }
         }
     }
 }

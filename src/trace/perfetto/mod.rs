@@ -12,7 +12,7 @@ mod threads;
 mod tracks;
 mod writer;
 
-use super::{Arguments, Change, DeviceTimes, Mark, Signature, Value, now};
+use super::{Arguments, Change, DeviceTimes, Mark, Outcome, Signature, now};
 use crate::options::Options;
 use crate::rules::{Bytes, Kind, Name};
 use file::{Chunk, Earlier, TraceFile};
@@ -23,7 +23,7 @@ use std::sync::{Mutex, PoisonError};
 use threads::{Seats, with_writer};
 use tracks::Track;
 pub use writer::Call;
-use writer::Level;
+use writer::{Level, Writer};
 
 pub struct Trace {
     file: TraceFile,
@@ -60,12 +60,8 @@ struct Population {
 impl Population {
     #[inline(always)]
     fn add(&self, count: u64, bytes: u64) -> Level {
-        let add = |total: &AtomicU64, changed: &AtomicBool, amount| {
-            changed.store(true, Relaxed);
-            total.fetch_add(amount, Relaxed).wrapping_add(amount)
-        };
-        let count = add(&self.count, &self.used, count);
-        Level { count, bytes: if bytes == 0 { 0 } else { add(&self.bytes, &self.sized, bytes) } }
+        let add = |total: &AtomicU64, amount| total.fetch_add(amount, Relaxed).wrapping_add(amount);
+        Level { count: add(&self.count, count), bytes: if bytes == 0 { 0 } else { add(&self.bytes, bytes) } }
     }
 
     /// Whether that is a change.
@@ -133,11 +129,20 @@ impl Trace {
     }
 
     #[inline(always)]
-    pub fn call_ends(&'static self, call: Call, status: i32, result: Option<Value>) {
+    pub fn call_ends(&'static self, call: Call, status: i32, outcome: Outcome) {
         with_writer(
             self,
             #[inline(always)]
-            |writer| writer.call_ends(call, status, result),
+            |writer| {
+                match outcome {
+                    Outcome::Created { object, parent, bytes } => {
+                        self.created(writer, object, None, bytes, Some(parent))
+                    }
+                    Outcome::Deleted { object, bytes } => self.deleted(writer, object, bytes),
+                    _ => {}
+                }
+                writer.call_ends(call, status, outcome);
+            },
         );
     }
 
@@ -146,8 +151,10 @@ impl Trace {
         match *change {
             // Nobody deletes these, so they would look leaked.
             Change::Created { object: Name { kind: Kind::Platform | Kind::Device, .. }, .. } => {}
-            Change::Created { object, parent, bytes, label } => self.created(object, label, bytes, parent),
-            Change::Deleted { object, bytes } => self.deleted(object, bytes),
+            Change::Created { object, parent, bytes, label } => {
+                with_writer(self, |writer| self.created(writer, object, label, bytes, parent));
+            }
+            Change::Deleted { object, bytes } => _ = with_writer(self, |writer| self.deleted(writer, object, bytes)),
             Change::Held { object } => self.held(object, true),
             Change::Revived { object } => self.held(object, false),
             Change::Enqueued { command, queue, call, kernel, after } => {
@@ -157,20 +164,21 @@ impl Trace {
         }
     }
 
-    #[inline(never)]
-    fn created(&'static self, object: Name, label: Option<&str>, bytes: u64, parent: Option<Name>) {
-        with_writer(self, |writer| {
-            writer.created(object, parent, bytes, label, self.kinds[object.kind as usize].add(1, bytes));
-        });
+    #[inline(always)]
+    fn created(&self, writer: &mut Writer, object: Name, label: Option<&str>, bytes: u64, parent: Option<Name>) {
+        let population = &self.kinds[object.kind as usize];
+        population.used.store(true, Relaxed);
+        if bytes != 0 {
+            population.sized.store(true, Relaxed);
+        }
+        writer.created(object, parent, bytes, label, population.add(1, bytes));
     }
 
-    #[inline(never)]
-    fn deleted(&'static self, object: Name, bytes: u64) {
-        with_writer(self, |writer| {
-            let population = &self.kinds[object.kind as usize];
-            let was_held = population.held_count.load(Relaxed) != 0 && population.set_held(object, false);
-            writer.deleted(object, bytes, was_held, population.add(1u64.wrapping_neg(), bytes.wrapping_neg()));
-        });
+    #[inline(always)]
+    fn deleted(&self, writer: &mut Writer, object: Name, bytes: u64) {
+        let population = &self.kinds[object.kind as usize];
+        let was_held = population.held_count.load(Relaxed) != 0 && population.set_held(object, false);
+        writer.deleted(object, bytes, was_held, population.add(1u64.wrapping_neg(), bytes.wrapping_neg()));
     }
 
     #[inline(never)]

@@ -1,6 +1,7 @@
 //! Protobuf encoding, and the numbers of the fields of Perfetto's messages.
 
 use crate::rules::{Kind, Name};
+use std::hint::cold_path;
 use std::ptr;
 
 pub mod packet {
@@ -154,43 +155,60 @@ impl Encoder {
         self.part(bytes, bytes.len());
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn varint(&mut self, value: u64) {
-        match value {
-            ..0x80 => self.raw(&[value as u8]),
-            0x80..0x4000 => self.raw(&two_bytes(value)),
-            0x4000..0x20_0000 => self.part(&(spread_low(value as u32) | 0x8080).to_le_bytes(), 3),
-            0x20_0000..0x1000_0000 => self.raw(&(spread_low(value as u32) | 0x80_8080).to_le_bytes()),
-            0x1000_0000..0x100_0000_0000_0000 => {
-                let length = (value.ilog2() as usize * 37) / 256 + 1; // Dividing by 7.
-                let continuations = 0x8080_8080_8080_8080 >> (8 * (9 - length));
-                self.part(&(spread(value) | continuations).to_le_bytes(), length);
-            }
-            _ => {
-                self.raw(&(spread(value) | 0x8080_8080_8080_8080).to_le_bytes());
-                self.part(&[(value >> 56) as u8, 1], 1 + (value >> 63) as usize);
-            }
+        if value < 1 << 56 {
+            let more = (value | 1).ilog2() * 37 / 256; // Dividing by 7.
+            self.part(&(spread(value) | 0x80_8080_8080_8080 >> (56 - 8 * more)).to_le_bytes(), more as usize + 1);
+        } else {
+            self.raw(&(spread(value) | 0x8080_8080_8080_8080).to_le_bytes());
+            self.part(&[(value >> 56) as u8, 1], 1 + (value >> 63) as usize);
         }
+    }
+
+    /// In `WIDTH` bytes, even if fewer would do: that costs less than finding its length. A larger one is slower.
+    #[inline(always)]
+    fn padded<const WIDTH: usize>(&mut self, value: u64) {
+        if value >= 1 << (7 * WIDTH) {
+            cold_path();
+            return self.apart(|out| out.varint(value));
+        }
+        let bits = match WIDTH {
+            1 => value as u32,
+            2 => value as u32 + (value as u32 & !0x7f),
+            _ => spread_low(value as u32),
+        };
+        self.raw(&(bits | 0x80_8080 >> (32 - 8 * WIDTH)).to_le_bytes()[..WIDTH]);
+    }
+
+    #[inline(always)]
+    fn tag(&mut self, field: u32, wire_type: u32) {
+        let tag = u64::from(field << 3 | wire_type);
+        if tag < 0x80 { self.padded::<1>(tag) } else { self.padded::<2>(tag) }
     }
 
     #[inline(always)]
     pub fn number(&mut self, field: u32, value: u64) {
-        if field < 16 && value < 0x80 {
-            return self.raw(&[(field << 3) as u8, value as u8]);
-        }
-        self.varint(u64::from(field << 3));
-        self.varint(value);
+        self.tag(field, 0);
+        if value < 0x80 { self.padded::<1>(value) } else { self.padded::<4>(value) }
+    }
+
+    /// For a number that mostly fits `WIDTH` bytes of seven bits, of which there are four at most.
+    #[inline(always)]
+    pub fn number_in<const WIDTH: usize>(&mut self, field: u32, value: u64) {
+        self.tag(field, 0);
+        self.padded::<WIDTH>(value);
     }
 
     #[inline(always)]
     pub fn fixed(&mut self, field: u32, value: u64) {
-        self.varint(u64::from(field << 3 | 1));
+        self.tag(field, 1);
         self.raw(&value.to_le_bytes());
     }
 
     #[inline(always)]
     pub fn open(&mut self, field: u32) -> Open {
-        self.varint(u64::from(field << 3 | 2));
+        self.tag(field, 2);
         self.raw(&[0]);
         Open(self.at)
     }
@@ -239,14 +257,15 @@ impl Encoder {
     /// This, `kind` and `name` write part of an open text.
     #[inline(always)]
     pub fn decimal(&mut self, value: u64) {
-        match value {
-            ..10 => self.raw(&[b'0' + value as u8]),
-            10..100_000_000 => {
-                let digits = eight_digits(value);
-                let zeros = digits.trailing_zeros() as usize / 8;
-                self.part(&((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes(), 8 - zeros);
-            }
-            _ => self.apart(|out| out.long_decimal(value)),
+        self.digits(value, Digits::of(value));
+    }
+
+    /// As `decimal`, if the digits are known.
+    #[inline(always)]
+    fn digits(&mut self, value: u64, Digits { text, length }: Digits) {
+        match length {
+            0 => self.apart(|out| out.long_decimal(value)),
+            _ => self.part(&text.to_le_bytes(), length),
         }
     }
 
@@ -263,9 +282,39 @@ impl Encoder {
 
     #[inline(always)]
     pub fn name(&mut self, name: Name) {
+        self.name_with(name, Digits::of(name.serial));
+    }
+
+    /// `serial` are the digits of the name's number.
+    #[inline(always)]
+    pub fn name_with(&mut self, name: Name, serial: Digits) {
         let (prefix, length) = &NAME_PREFIXES[name.kind as usize];
         self.part(prefix, *length);
-        self.decimal(name.serial);
+        self.digits(name.serial, serial);
+    }
+}
+
+/// A number as text, or nothing if it is too long for a word.
+#[derive(Clone, Copy)]
+pub struct Digits {
+    text: u64,
+    length: usize,
+}
+
+impl Digits {
+    #[inline(always)]
+    pub fn of(value: u64) -> Digits {
+        if value < 10 { Digits { text: u64::from(b'0') + value, length: 1 } } else { Digits::of_several(value) }
+    }
+
+    #[inline(never)]
+    fn of_several(value: u64) -> Digits {
+        if value >= 100_000_000 {
+            return Digits { text: 0, length: 0 };
+        }
+        let digits = eight_digits(value);
+        let zeros = digits.trailing_zeros() as usize / 8;
+        Digits { text: (digits | 0x3030_3030_3030_3030) >> (8 * zeros), length: 8 - zeros }
     }
 }
 
@@ -281,12 +330,6 @@ static NAME_PREFIXES: [([u8; 16], usize); Kind::ALL.len()] = {
     }
     prefixes
 };
-
-/// A varint of a value below 2^14. Adding the high part again moves it up a bit.
-#[inline(always)]
-fn two_bytes(value: u64) -> [u8; 2] {
-    ((value + (value & !0x7f)) as u16 | 0x80).to_le_bytes()
-}
 
 /// A value below 2^28, seven bits to a byte.
 #[inline(always)]
@@ -353,10 +396,12 @@ mod tests {
     #[test]
     fn numbers_of_every_width_read_back() {
         for value in (0..64).flat_map(|shift| [u64::MAX >> shift, 1 << shift, 0x9e37_79b9_7f4a_7c15 >> shift]) {
-            let bytes = encoded(|out| out.varint(value));
-            let (last, others) = bytes.split_last().unwrap();
-            assert!((1..0x80).contains(last) && others.iter().all(|&byte| byte >= 0x80), "{value:#x}");
-            assert_eq!(bytes.iter().rfold(0, |sum, &byte| sum << 7 | u64::from(byte & 0x7f)), value);
+            let ways = [Encoder::number, Encoder::number_in::<1>, Encoder::number_in::<2>, Encoder::number_in::<4>];
+            for field in ways.map(|write| encoded(|out| write(out, 1, value))) {
+                let [8, others @ .., last] = &field[..] else { panic!("{field:?} has another tag") };
+                assert!(*last < 0x80 && others.len() < 10 && others.iter().all(|&byte| byte >= 0x80), "{value:#x}");
+                assert_eq!(field[1..].iter().rfold(0, |sum, &byte| sum << 7 | u64::from(byte & 0x7f)), value);
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use super::proto::{Encoder, EventType, clock, event, interned, packet, track};
 use super::stream::Stream;
 use crate::trace::names::Constant;
 use crate::trace::{Signature, Vocabulary};
+use std::hint::cold_path;
 
 macro_rules! words {
     ($type:ident: $($variant:ident $word:literal)*) => {
@@ -73,7 +74,7 @@ impl Sequence {
             #[inline(always)]
             |out| {
                 let open = out.open(packet::TRACK);
-                out.number(track::UUID, uuid);
+                out.number_in::<4>(track::UUID, uuid);
                 fields(out);
                 out.close(open);
             },
@@ -160,9 +161,10 @@ impl Sequence {
             #[inline(always)]
             |out| {
                 if time >= self.clock {
-                    out.number(packet::TIMESTAMP, time - self.clock);
+                    out.number_in::<2>(packet::TIMESTAMP, time - self.clock);
                     self.clock = time;
                 } else {
+                    cold_path();
                     out.number(packet::TIMESTAMP, time);
                     out.number(packet::CLOCK, clock::ID_BOOTTIME);
                 }

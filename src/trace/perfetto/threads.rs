@@ -5,6 +5,7 @@ use super::Trace;
 use super::writer::Writer;
 use crate::trace::thread_id;
 use std::cell::Cell;
+use std::hint::cold_path;
 use std::ptr::{self, NonNull};
 use std::sync::{Mutex, PoisonError};
 
@@ -55,13 +56,17 @@ fn take_seat(trace: &'static Trace) -> Option<NonNull<Writer>> {
 #[inline(always)]
 pub fn with_writer<T>(trace: &'static Trace, write: impl FnOnce(&mut Writer) -> T) -> Option<T> {
     if trace.is_stopped() {
+        cold_path();
         return None;
     }
     let mine = MINE.with(ptr::from_ref);
     // SAFETY: a thread-local without a destructor lasts as long as its thread. Looking it up once saves a call.
     let mine = unsafe { &*mine };
     let (owner, writer) = mine.replace((trace, ptr::null_mut()));
-    let mut writer = if ptr::eq(owner, trace) { NonNull::new(writer) } else { take_seat(trace) }?;
+    let Some(mut writer) = (if ptr::eq(owner, trace) { NonNull::new(writer) } else { take_seat(trace) }) else {
+        cold_path();
+        return None;
+    };
     // SAFETY: the writer is this thread's, is never freed, and is out of `MINE` while it is borrowed.
     let result = write(unsafe { writer.as_mut() });
     mine.set((trace, writer.as_ptr()));

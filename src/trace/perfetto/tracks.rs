@@ -87,7 +87,7 @@ impl Tracks {
             self.uuid(row),
             #[inline(always)]
             |out| {
-                out.number(track::PARENT, self.uuid(parent));
+                out.number_in::<2>(track::PARENT, self.uuid(parent));
                 let text = out.open(track::NAME);
                 name(out);
                 if others >= ROWS {

@@ -1,13 +1,14 @@
 //! How calls, objects, commands and findings look in the trace.
 
 use super::Trace;
-use super::annotations::annotate;
+use super::annotations::{Constants, annotate, annotate_name};
 use super::clock::Clock;
-use super::proto::{Encoder, EventType, Piece, event, track};
+use super::proto::{Digits, Encoder, EventType, Piece, event, track};
 use super::sequence::{Category, Key, Sequence};
 use super::tracks::{ROWS, Track, Tracks};
 use crate::rules::{Kind, Name};
-use crate::trace::{Arguments, DeviceTimes, Mark, Signature, Value};
+use crate::trace::{Arguments, DeviceTimes, Listener, Mark, Outcome, Signature, Value};
+use std::hint::cold_path;
 
 /// These two keep a packet within its `Room`.
 const MOST_ARGUMENTS: usize = 20;
@@ -21,6 +22,7 @@ pub struct Level {
 }
 
 /// A call that has begun.
+#[derive(Clone, Copy)]
 pub struct Call {
     outer_began: u64,
 }
@@ -32,8 +34,8 @@ pub struct Writer {
     /// When the innermost call began, or 0 outside calls.
     call_began: u64,
     /// A creation is the last thing that its call does, so the two share one reading of the clock.
-    last_creation: Option<(Name, u64)>,
-    /// The only argument of the innermost call. If that is deleted, the call is its release, and the two share one too.
+    last_creation: Option<(Name, u64, Digits)>,
+    /// What the innermost call retains or releases. If that is deleted, the two share one too.
     sole_argument: Option<Name>,
     described_kinds: u32,
     counters: [CounterFields; Kind::ALL.len()],
@@ -86,27 +88,15 @@ impl Writer {
     pub fn call_begins(&mut self, signature: &Signature, arguments: &impl Arguments) -> Call {
         let time = self.clock.now();
         let (name, first_parameter) = self.sequence.signature(signature);
-        let count = arguments.count().min(MOST_ARGUMENTS);
-        (self.last_creation, self.sole_argument) = (None, None);
+        (self.last_creation, self.sole_argument) = (None, arguments.sole_object());
         self.sequence.event_with_constants(
             time,
             EventType::Begin,
             #[inline(always)]
             |out, constants| {
                 out.number(event::CATEGORY, Category::Call.id());
-                out.number(event::NAME_ID, name);
-                for at in 0..count {
-                    arguments.decode(
-                        at,
-                        #[inline(always)]
-                        |value| {
-                            if let (1, Value::Object(name)) = (count, value) {
-                                self.sole_argument = Some(name);
-                            }
-                            constants.annotate(out, first_parameter + at as u64, &value);
-                        },
-                    );
-                }
+                out.number_in::<1>(event::NAME_ID, name);
+                arguments.each(&mut ArgumentWriter { out, constants, first_parameter });
             },
         );
         self.sequence.learn_constant();
@@ -114,11 +104,17 @@ impl Writer {
     }
 
     #[inline(always)]
-    pub fn call_ends(&mut self, call: Call, status: i32, result: Option<Value>) {
-        let time = match (self.last_creation.take(), result) {
-            (Some((created, time)), Some(Value::Object(result))) if created == result && result.kind != Kind::Event => {
-                time
+    pub fn call_ends(&mut self, call: Call, status: i32, outcome: Outcome) {
+        let creation = match (self.last_creation.take(), outcome) {
+            (Some((created, time, serial)), Outcome::Object(result) | Outcome::Created { object: result, .. })
+                if created == result =>
+            {
+                Some((result.kind, time, serial))
             }
+            _ => None,
+        };
+        let time = match creation {
+            Some((kind, time, _)) if kind != Kind::Event => time,
             _ => self.clock.now(),
         };
         (self.call_began, self.sole_argument) = (call.outer_began, None);
@@ -128,8 +124,13 @@ impl Writer {
             #[inline(always)]
             |out, constants| {
                 constants.annotate_status(out, Key::Status.id(), status);
-                if let Some(result) = &result {
-                    annotate(out, Key::Result.id(), result);
+                match outcome {
+                    Outcome::None | Outcome::Deleted { .. } => {}
+                    Outcome::Object(name) | Outcome::Created { object: name, .. } => {
+                        let serial = creation.map_or_else(|| Digits::of(name.serial), |(_, _, serial)| serial);
+                        annotate_name(out, Key::Result.id(), name, serial);
+                    }
+                    Outcome::Address(address) => annotate(out, Key::Result.id(), &Value::Address(address)),
                 }
             },
         );
@@ -157,8 +158,8 @@ impl Writer {
 
     #[inline(always)]
     pub fn created(&mut self, object: Name, parent: Option<Name>, bytes: u64, label: Option<&str>, level: Level) {
-        let time = self.clock.now();
-        self.last_creation = Some((object, time));
+        let (time, serial) = (self.clock.now(), Digits::of(object.serial));
+        self.last_creation = Some((object, time, serial));
         self.need_kind(object.kind);
         let (sequence, tracks) = (&mut self.sequence, self.tracks);
         let others = level.count.saturating_sub(1);
@@ -176,10 +177,10 @@ impl Writer {
             EventType::Begin,
             #[inline(always)]
             |out| {
-                out.number(event::TRACK, tracks.uuid(Track::Object(object)));
+                out.number_in::<4>(event::TRACK, tracks.uuid(Track::Object(object)));
                 out.number(event::CATEGORY, Category::Object.id());
                 let name = out.open(event::NAME);
-                out.name(object);
+                out.name_with(object, serial);
                 out.close_short(name);
                 if let Some(parent) = parent {
                     annotate(out, Key::Parent.id(), &Value::Object(parent));
@@ -188,6 +189,7 @@ impl Writer {
                     annotate(out, Key::Bytes.id(), &Value::Number(bytes));
                 }
                 if let Some(label) = label {
+                    cold_path();
                     annotate(out, Key::Label.id(), &Value::Text(label));
                 }
                 self.counters[object.kind as usize].add(out, bytes, level);
@@ -198,6 +200,7 @@ impl Writer {
     #[inline(always)]
     pub fn deleted(&mut self, object: Name, bytes: u64, was_held: bool, level: Level) {
         if was_held {
+            cold_path();
             self.end(Track::Object(object));
         }
         let time = if !was_held && self.sole_argument == Some(object) { self.call_began } else { self.clock.now() };
@@ -208,7 +211,7 @@ impl Writer {
             EventType::End,
             #[inline(always)]
             |out| {
-                out.number(event::TRACK, tracks.uuid(Track::Object(object)));
+                out.number_in::<4>(event::TRACK, tracks.uuid(Track::Object(object)));
                 self.counters[object.kind as usize].add(out, bytes, level);
             },
         );
@@ -218,7 +221,7 @@ impl Writer {
         let time = self.clock.now();
         let (sequence, tracks) = (&mut self.sequence, self.tracks);
         sequence.event(time, EventType::Begin, |out| {
-            out.number(event::TRACK, tracks.uuid(Track::Object(object)));
+            out.number_in::<4>(event::TRACK, tracks.uuid(Track::Object(object)));
             out.number(event::CATEGORY, Category::Held.id());
             out.text(event::NAME, "held");
         });
@@ -321,6 +324,21 @@ impl Writer {
     }
 }
 
+struct ArgumentWriter<'a> {
+    out: &'a mut Encoder,
+    constants: &'a mut Constants,
+    first_parameter: u64,
+}
+
+impl Listener for ArgumentWriter<'_> {
+    #[inline(always)]
+    fn take(&mut self, at: usize, value: Value) {
+        if at < MOST_ARGUMENTS {
+            self.constants.annotate(self.out, self.first_parameter + at as u64, &value);
+        }
+    }
+}
+
 /// The fields that name a kind's counters.
 #[derive(Default)]
 struct CounterFields {
@@ -333,10 +351,10 @@ impl CounterFields {
     #[inline(always)]
     fn add(&self, out: &mut Encoder, changed_bytes: u64, level: Level) {
         out.piece(&self.count);
-        out.number(event::EXTRA_COUNTER_VALUE, level.count);
+        out.number_in::<2>(event::EXTRA_COUNTER_VALUE, level.count);
         if changed_bytes != 0 {
             out.piece(&self.bytes);
-            out.number(event::EXTRA_COUNTER_VALUE, level.bytes);
+            out.number_in::<4>(event::EXTRA_COUNTER_VALUE, level.bytes);
         }
     }
 }
