@@ -2,16 +2,18 @@
 //!
 //! Each context has a [`Domain`] of its own under its own lock, as one call only changes objects of one
 //! context. Devices and adopted objects live in the root domain. An [`Index`] that is read without a lock
-//! finds a handle's domain, and [`Owned`] answers "is this a live buffer?" by itself. At most one domain is locked at
-//! a time: work for another is queued as a [`Later`].
+//! finds a handle's domain, and [`Owned`] answers "is this a live buffer?" by itself. At most one domain is
+//! locked at a time: work for another is queued as a [`Later`].
 
 mod allocations;
 mod backlog;
 mod callbacks;
 mod commands;
+mod deletion;
 mod domain;
 mod enqueue;
 mod events;
+mod fifo;
 mod growth;
 mod host_memory;
 mod index;

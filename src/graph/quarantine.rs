@@ -5,6 +5,7 @@
 //! storage or an interop partner, of the object or of one that it may hold.
 
 use super::domain::{DomainId, ROOT};
+use super::fifo::Fifo;
 use super::object::{Detail, Id, NO_SLOT, Slot, flag};
 use super::{Graph, Handle, Op, Tx};
 use crate::rules::Kind;
@@ -35,7 +36,7 @@ pub(super) struct Kept {
 #[derive(Default)]
 pub struct Quarantine {
     /// The other objects and the events, which would otherwise push them out.
-    queues: [Fifo; 2],
+    queues: [Fifo<Kept>; 2],
     bytes: u64,
     /// The application has released the context.
     closed: bool,
@@ -66,44 +67,6 @@ impl Due {
                 self.rest.drain(..).for_each(|deferred| release(&deferred));
             }
         }
-    }
-}
-
-/// Unlike a `VecDeque`, it moves an item in or out in a handful of instructions.
-#[derive(Default)]
-struct Fifo {
-    /// A ring whose length is a power of two.
-    items: Box<[Kept]>,
-    popped: usize,
-    len: usize,
-}
-
-impl Fifo {
-    fn iter(&self) -> impl Iterator<Item = &Kept> {
-        (0..self.len).map(|nth| &self.items[self.popped.wrapping_add(nth) & (self.items.len() - 1)])
-    }
-
-    #[inline(always)]
-    fn pop(&mut self) -> Option<&Kept> {
-        self.len = self.len.checked_sub(1)?;
-        let oldest = self.popped & self.items.len().wrapping_sub(1);
-        self.popped = self.popped.wrapping_add(1);
-        Some(&self.items[oldest])
-    }
-
-    #[inline(always)]
-    fn push(&mut self, kept: Kept) {
-        if self.len == self.items.len() {
-            self.grow();
-        }
-        self.items[self.popped.wrapping_add(self.len) & self.items.len().wrapping_sub(1)] = kept;
-        self.len += 1;
-    }
-
-    #[cold]
-    fn grow(&mut self) {
-        let items = self.iter().copied().chain(std::iter::repeat(Kept::default()));
-        (self.items, self.popped) = (items.take((2 * self.len).max(4)).collect(), 0);
     }
 }
 
@@ -220,11 +183,11 @@ impl Tx<'_> {
         let (settings, kept) = (&self.graph.settings, self.kept(slot, bytes));
         let Quarantine { queues: [others, events], bytes: total, .. } = &mut self.d.quarantine;
         *total += bytes;
-        if others.len + events.len >= settings.quarantine_objects {
-            let longer = usize::from(events.len > others.len);
+        if others.len() + events.len() >= settings.quarantine_objects {
+            let longer = usize::from(events.len() > others.len());
             self.evict(longer);
         }
-        while self.d.quarantine.bytes > settings.quarantine_bytes && self.d.quarantine.queues[0].len > 0 {
+        while self.d.quarantine.bytes > settings.quarantine_bytes && self.d.quarantine.queues[0].len() > 0 {
             cold_path();
             self.evict(0);
         }
