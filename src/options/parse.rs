@@ -1,6 +1,6 @@
 //! The syntax of `CLSAN_OPTIONS`: `name=value`, separated by colons or white space.
 
-use super::{DECLARATIONS, Options};
+use super::{DECLARATIONS, Declaration, Options};
 
 /// Linux passes no longer environment variable.
 const MAX_BYTES: usize = 128 * 1024;
@@ -26,8 +26,7 @@ impl Options {
 
     /// Sets one option. Case does not matter in `name`, and `-` stands for `_`.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let wanted = name.trim_start_matches('-').to_ascii_lowercase().replace('-', "_").replace("color", "colour");
-        let Some(option) = DECLARATIONS.iter().find(|option| option.name == wanted) else {
+        let Some(option) = declaration(name) else {
             let valid: Vec<_> = DECLARATIONS.iter().map(|option| option.name).collect();
             return Err(format!("unknown option {name:?}; the options are {}", valid.join(", ")));
         };
@@ -40,6 +39,11 @@ impl Options {
     }
 }
 
+fn declaration(name: &str) -> Option<&'static Declaration> {
+    let wanted = name.trim_start_matches('-').to_ascii_lowercase().replace('-', "_").replace("color", "colour");
+    DECLARATIONS.iter().find(|option| option.name == wanted)
+}
+
 /// Dockerfiles and CI settings often keep the quotes that a shell would have removed.
 fn without_outer_quotes(text: &str) -> &str {
     ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
@@ -50,10 +54,16 @@ fn next_pair<'a>(rest: &mut &'a str) -> Result<(&'a str, String), String> {
     let name_end = rest.find(|c: char| matches!(c, '=' | ':' | ';') || c.is_whitespace()).unwrap_or(rest.len());
     let (name, after_name) = rest.split_at(name_end);
     let name = without_outer_quotes(name);
-    let Some(text) = after_name.trim_start().strip_prefix('=').map(str::trim_start) else {
+    let Some(after_sign) = after_name.trim_start().strip_prefix('=') else {
         *rest = after_name;
         return Ok((name, "1".to_owned()));
     };
+    let text = after_sign.trim_start();
+    // As in `record=$UNSET quiet=1`.
+    if text.len() < after_sign.len() && matches!(first_word(text), (word, true) if declaration(word).is_some()) {
+        *rest = text;
+        return Ok((name, String::new()));
+    }
     let Some(quote) = text.chars().next().filter(|c| matches!(c, '"' | '\'')) else {
         let (value, after) = text.split_at(unquoted_end(text));
         *rest = after;
@@ -80,7 +90,7 @@ fn unquoted_end(text: &str) -> usize {
     for (at, c) in text.char_indices() {
         let after = &text[at + c.len_utf8()..];
         let ends = match c {
-            ':' => !(after.starts_with(':') || previous == ':') || starts_with_option(after.trim_start_matches(':')),
+            ':' => previous != ':' && (!after.starts_with(':') || starts_with_option(after.trim_start_matches(':'))),
             ';' => true,
             _ => c.is_whitespace() && !previous.is_whitespace() && previous != ',' && starts_with_option(after),
         };
@@ -93,11 +103,15 @@ fn unquoted_end(text: &str) -> usize {
 }
 
 fn starts_with_option(text: &str) -> bool {
-    let text = text.trim_start();
+    let (word, is_assigned) = first_word(text.trim_start());
+    !word.is_empty() && (is_assigned || declaration(word).is_some_and(|option| option.shape == "0|1"))
+}
+
+/// The word that `text` starts with, and whether `=` follows it.
+fn first_word(text: &str) -> (&str, bool) {
     let (word, after) =
         text.split_at(text.find(|c: char| !(c.is_alphanumeric() || "_-".contains(c))).unwrap_or(text.len()));
-    let is_switch = DECLARATIONS.iter().any(|option| option.shape == "0|1" && option.name.eq_ignore_ascii_case(word));
-    !word.is_empty() && (is_switch || after.trim_start().starts_with('='))
+    (word, after.trim_start().starts_with('='))
 }
 
 #[cfg(test)]
@@ -135,6 +149,22 @@ mod tests {
         assert_eq!(options.wrappers, ["gpu::*", "util.h"]);
         assert_eq!(options.severity.of(Rule::Growth), Some(Severity::Error));
         assert!(options.quiet);
+    }
+
+    #[test]
+    fn a_value_does_not_swallow_the_next_option() {
+        let expected = Options { audit_driver: true, ..Options::default() };
+        for text in ["record= audit_driver=1", "record=\n\naudit_driver = on", "colour=auto audit-driver"] {
+            assert_eq!(clean(text), expected, "{text}");
+        }
+        assert_eq!(clean("severity = leak=off").severity.of(Rule::Leak), Some(Severity::Off));
+    }
+
+    #[test]
+    fn a_long_run_of_colons_is_read_at_once() {
+        let (started, colons) = (std::time::Instant::now(), ":".repeat(MAX_BYTES - 20));
+        assert_eq!(clean(&format!("test_env=a{colons}b")).test_env, Some(format!("a{colons}b")));
+        assert!(started.elapsed().as_secs() < 5);
     }
 
     #[test]
