@@ -189,7 +189,7 @@ fn a_baseline_excuses_old_failures_only() {
     let old = on_icd("wrong-parent", &["--probe", ids]).json.to_string();
     let against_old = |switches| {
         let lab = Lab::new(Driver::Icd(switches));
-        std::fs::write(lab.path("report.json"), &old).unwrap();
+        std::fs::write(lab.path("report.json"), format!("\u{feff}{old}\r\n")).unwrap();
         check(&lab, &["--probe", ids, "--baseline", "report.json"])
     };
     let same = against_old("wrong-parent");
@@ -244,13 +244,15 @@ fn a_failed_preparation_is_neither_a_failure_nor_clean() {
 fn bad_input_is_named() {
     let lab = Lab::new(Driver::Icd(""));
     std::fs::write(lab.path("other.json"), r#"{"schema": 1, "findings": []}"#).unwrap();
+    std::fs::File::create(lab.path("huge.json")).unwrap().set_len(17 << 20).unwrap();
     for (flags, expected) in [
         (["--probe", "nonsense"], "no such probe"),
         (["--device", "7:0"], "no device matches '7:0'; choose from:\n  0:0  clsan test driver"),
         (["--library", "./missing.so"], "cannot check ./missing.so"),
         (["--library", "libm.so.6"], "neither an OpenCL driver nor a loader"),
         (["--timeout", "0"], "a positive number of seconds"),
-        (["--baseline", "missing.json"], "cannot read missing.json"),
+        (["--baseline", "missing.json"], "missing.json cannot be read"),
+        (["--baseline", "huge.json"], "huge.json is larger than the limit of 16 MiB"),
         (["--baseline", "other.json"], "other.json is not a JSON report of driver-check"),
         (["--json", "missing/report.json"], "cannot write missing/report.json"),
     ] {

@@ -67,13 +67,11 @@ fn recorded() -> Lab {
 
 /// A record in which every piece of text is `ODD`.
 fn odd_record() -> Lab {
-    let lab = Lab::new(Driver::Icd(""));
     let node = |kind| json!({ "first": { "kind": kind, "serial": 1 }, "label": "\"<\\N&lt;", "state": "owned", "site": 1, "count": 1, "bytes": 0 });
     let picture =
         json!({ "nodes": [node("kernel"), node("buffer")], "edges": [{ "from": 0, "to": 1, "relation": "argument" }] });
     let step = json!({ "text": ODD, "site": 1 });
-    let entries = [
-        json!({ "header": { "format": "clsan-record", "version": 1, "pid": 1, "command": [ODD], "started_millis": 0, "audit_driver": false } }),
+    record_of([
         json!({ "site": { "id": 1, "call": ODD, "frames": [], "test": ODD, "script": [{ "function": ODD, "file": ODD, "line": 1 }] } }),
         json!({ "finding": { "id": 1, "millis": 0, "finding": {
             "rule": "wrong-type", "kind": "kernel", "message": ODD, "blamed": step, "story": [step],
@@ -82,11 +80,28 @@ fn odd_record() -> Lab {
         json!({ "sample": { "millis": 1, "tallies": [{ "site": 1, "kind": "kernel", "count": 1, "bytes": 0 }] } }),
         json!({ "picture": picture }),
         json!({ "incomplete": ODD }),
-        json!("end"),
-    ];
+    ])
+}
+
+/// `records/1.clsan`, with `entries` between a header and the end.
+fn record_of(entries: impl IntoIterator<Item = Value>) -> Lab {
+    let lab = Lab::new(Driver::Icd(""));
+    let header = json!({ "header": { "format": "clsan-record", "version": 1, "pid": 1, "command": [ODD], "started_millis": 0, "audit_driver": false } });
+    let lines = [header].into_iter().chain(entries).chain([json!("end")]).map(|entry| format!("{entry}\n"));
     fs::create_dir(lab.path("records")).unwrap();
-    fs::write(lab.path("records/1.clsan"), entries.map(|entry| format!("{entry}\n")).concat()).unwrap();
+    fs::write(lab.path("records/1.clsan"), lines.collect::<String>()).unwrap();
     lab
+}
+
+fn site(id: u32, line: u32) -> Value {
+    json!({ "site": { "id": id, "call": "clX", "frames": [], "script": [{ "function": "f", "file": "a.py", "line": line }] } })
+}
+
+fn leak_from_site_1(retains: Value) -> Value {
+    json!({ "leak": {
+        "kind": "event", "site": 1, "count": 1, "bytes": 0, "names": [], "retains": retains, "releases": [],
+        "keeps_alive": [], "witnesses": [], "surroundings": { "nodes": [], "edges": [] },
+    } })
 }
 
 #[test]
@@ -187,6 +202,41 @@ fn names_stay_text_in_every_form() {
 }
 
 #[test]
+fn a_site_that_is_defined_twice_means_the_same_whatever_is_written() {
+    let sample =
+        json!({ "sample": { "millis": 1, "tallies": [{ "site": 1, "kind": "event", "count": 1, "bytes": 0 }] } });
+    let lab = record_of([site(1, 10), sample, site(1, 20), leak_from_site_1(json!([]))]);
+    for flags in [&[][..], &["--html", "report.html"]] {
+        assert_eq!(report(&lab, "records", flags).findings()[0]["location"]["line"], 10, "{flags:?}");
+    }
+}
+
+/// In quadratic time this would outlast the lab's limit.
+#[test]
+fn a_very_long_history_is_written() {
+    const SITES: u32 = 20_000;
+    let retains = (1..=SITES).map(|site| json!({ "site": site, "count": 1 })).collect();
+    let lab = record_of((1..=SITES).map(|id| site(id, id)).chain([leak_from_site_1(retains)]));
+    let output = lab.command(CLSAN).args(["report", "records", "--quiet", "--sarif", "r.sarif"]).output().unwrap();
+    assert_eq!(output.status.code(), Some(23));
+    assert_eq!(fs::read_to_string(lab.path("r.sarif")).unwrap().matches("\"frames\"").count(), SITES as usize + 1);
+}
+
+#[test]
+fn a_graph_with_too_many_edges_is_not_drawn() {
+    let kinds = ["context", "queue", "program", "kernel", "buffer", "image", "event"];
+    let node = |at: usize| {
+        let (first, state) = (json!({ "kind": kinds[at / 12], "serial": at }), ["owned", "held"][at % 2]);
+        json!({ "first": first, "label": at.to_string(), "state": state, "site": 0, "count": 1, "bytes": 0 })
+    };
+    let edges = (0..84).flat_map(|to| (0..to).map(move |from| json!({ "from": from, "to": to, "relation": "child" })));
+    let (nodes, edges): (Value, Value) = ((0..84).map(node).collect(), edges.collect());
+    let lab = record_of([json!({ "picture": { "nodes": nodes, "edges": edges } })]);
+    report(&lab, "records", &["--html", "report.html"]);
+    assert!(fs::read_to_string(lab.path("report.html")).unwrap().contains("too many edges to draw"));
+}
+
+#[test]
 fn an_unwritable_file_is_named_and_costs_no_other() {
     let run = report(&odd_record(), "records", &["--html", "missing/report.html"]);
     assert!(run.stderr.contains("cannot write missing/report.html"));
@@ -201,6 +251,16 @@ fn version_1_records_and_baselines_still_open() {
     insta::assert_snapshot!(run.stderr);
     let run = report(&lab, folder.to_str().unwrap(), &["--baseline", folder.join("baseline.json").to_str().unwrap()]);
     assert_eq!(run.findings().iter().map(|finding| &finding["in_baseline"]).collect::<Vec<_>>(), [true; 4]);
+}
+
+#[test]
+fn one_record_of_a_folder_can_be_reported() {
+    let lab = Lab::new(Driver::Icd(""));
+    let one = |name: &str| report(&lab, in_repo("tests/fixtures/version-1").join(name).to_str().unwrap(), &[]);
+    let (ended, killed) = (one("ended.clsan"), one("killed.clsan"));
+    assert_eq!((ended.findings().len(), &ended.json["incomplete"]), (4, &json!([])));
+    assert_eq!((killed.status, &killed.json["unfinished"][0]["census"][0]["count"]), (Some(24), &json!(1)));
+    assert!(one("baseline.json").stderr.contains("was not written by clsan"));
 }
 
 #[test]

@@ -56,7 +56,8 @@ fn unusable_files_stop_the_run_before_it_starts() {
     fs::write(lab.path("bad.supp"), "\u{feff}# known\r\n\r\nleek:main\r\n").unwrap();
     fs::write(lab.path("good.supp"), "leak:main\n").unwrap();
     fs::write(lab.path("newer.json"), r#"{"schema": 2, "findings": "differ"}"#).unwrap();
-    fs::File::create(lab.path("huge")).unwrap().set_len(5 << 20).unwrap();
+    fs::File::create(lab.path("huge")).unwrap().set_len(257 << 20).unwrap();
+    fs::write(lab.path("long.json"), json!({ "schema": "x".repeat(9999) }).to_string()).unwrap();
     for (flags, message) in [
         (&["--suppressions", "bad.supp"][..], "bad.supp, line 3: unknown rule \"leek\""),
         (&["--suppressions", "missing"], "missing cannot be read"),
@@ -64,6 +65,9 @@ fn unusable_files_stop_the_run_before_it_starts() {
         (&["--suppressions", "good.supp", "--gen-suppressions", "./good.supp"], "would overwrite"),
         (&["--baseline", "good.supp"], "is not a report that clsan wrote"),
         (&["--baseline", "newer.json"], "has schema 2"),
+        (&["--baseline", "huge"], "limit of 256 MiB"),
+        (&["--baseline", "/dev/zero"], "limit of 256 MiB"),
+        (&["--baseline", "long.json"], "xxx...\n"),
     ] {
         let said = refusal(&lab, flags);
         assert!(said.contains(message), "{said}");

@@ -1,9 +1,12 @@
 //! The failures of an earlier run, which no longer fail this one.
 
 use super::model::{Column, Device, Verdict};
-use crate::cli::terminal::{cannot, shown};
+use crate::cli::terminal::shown;
+use crate::report::input::{json_problem, read_text};
 use serde::Deserialize;
 use std::path::Path;
+
+const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Default, Deserialize)]
 pub struct Baseline {
@@ -21,10 +24,9 @@ struct Entry {
 
 impl Baseline {
     pub fn load(path: &Path) -> Result<Baseline, String> {
-        let file = std::fs::File::open(path).map_err(cannot("read", path))?;
+        let text = read_text(path, MAX_BYTES).map_err(|problem| format!("the baseline {} {problem}", shown(path)))?;
         let unfit = |why: String| format!("{} is not a JSON report of driver-check: {}", shown(path), shown(why));
-        let baseline: Baseline =
-            serde_json::from_reader(std::io::BufReader::new(file)).map_err(|error| unfit(error.to_string()))?;
+        let baseline: Baseline = serde_json::from_str(&text).map_err(|error| unfit(json_problem(error)))?;
         if baseline.schema != super::files::SCHEMA {
             return Err(unfit(format!("its schema is {}", baseline.schema)));
         }

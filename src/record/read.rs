@@ -47,19 +47,25 @@ impl Reader {
         };
         let damage = self.first_damage.as_ref().map(|first| format!("{first}{others}"));
         let empty = (!self.has_header && self.refusal.is_none()).then(|| "is empty".to_owned());
-        let problems = [damage, self.refusal.clone(), empty].into_iter().flatten();
+        let overlong = regular_length(&self.live_path()).is_ok_and(|length| length > MAX_LIVE_BYTES);
+        let overlong = overlong.then(|| format!("has a .live file larger than the limit of {}", Bytes(MAX_LIVE_BYTES)));
+        let problems = [damage, self.refusal.clone(), empty, overlong].into_iter().flatten();
         problems.map(|problem| format!("the record {} {problem}", self.path.display())).collect()
     }
 
     /// The `.live` file, which only a process that missed its exit hook leaves behind.
     pub fn live(&self) -> Option<Live> {
-        let path = self.path.with_extension(LIVE_EXTENSION);
-        let length = regular_length(&path).ok()?;
+        let path = self.live_path();
+        let length = regular_length(&path).ok().filter(|&length| length <= MAX_LIVE_BYTES)?;
         let mut bytes = Vec::new();
         File::open(path).ok()?.take(MAX_LIVE_BYTES).read_to_end(&mut bytes).ok()?;
         // The layer grows the file by whole cells, so any other length has lost some.
-        let is_whole = (1..=MAX_LIVE_BYTES).contains(&length) && bytes.len().is_multiple_of(cells::CELL_BYTES);
+        let is_whole = length > 0 && bytes.len().is_multiple_of(cells::CELL_BYTES);
         Some(Live { facts: cells::facts(&bytes).collect(), is_whole })
+    }
+
+    fn live_path(&self) -> PathBuf {
+        self.path.with_extension(LIVE_EXTENSION)
     }
 
     fn read_file(&mut self, last: bool, take: impl FnMut(Entry)) -> Result<(), String> {
@@ -138,7 +144,7 @@ fn header(line: &[u8]) -> Result<Entry, String> {
         Some(version) if version > u64::from(VERSION) => {
             Err(format!("has format version {version}, and this clsan reads up to {VERSION}; use a newer clsan"))
         }
-        _ => serde_json::from_value(value).map_err(|error| format!("has a damaged header: {error}")),
+        _ => serde_json::from_value(value).map_err(|error| format!("has a damaged header: {:.200}", error.to_string())),
     }
 }
 
@@ -187,6 +193,18 @@ mod tests {
         assert!(read(&b"\x7fELF\n"[..]).1.contains("not written by clsan"));
         assert!(read(RECORD.repeat(2).as_bytes()).1.contains("second header in line 5"));
         assert!(read(BufReader::new(io::repeat(b'x'))).1.contains("limit of 64 MiB"));
+    }
+
+    #[test]
+    fn files_past_their_limits_are_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut reader = Reader::new(folder.path().join("1.clsan"));
+        File::create(reader.live_path()).unwrap().set_len(MAX_LIVE_BYTES + 64).unwrap();
+        reader.offset = MAX_RECORD_BYTES - 10;
+        reader.refusal = reader.read_lines(RECORD.as_bytes(), true, drop).err();
+        let problems = reader.problems();
+        assert!(problems[0].contains("is larger than the limit of 1 GiB"), "{problems:?}");
+        assert!(problems[1].contains(".live file larger than the limit of 256 MiB") && reader.live().is_none());
     }
 
     #[test]

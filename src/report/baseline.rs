@@ -1,7 +1,7 @@
 //! The findings of an earlier JSON report, recognised by their functions and files and never by line numbers.
 
 use super::forms::{SCHEMA, Sources};
-use super::input::read_text;
+use super::input::{json_problem, read_text};
 use super::model::Item;
 use super::stacks::is_script;
 use super::words::{bare_name, file_name, visible};
@@ -85,13 +85,13 @@ impl Baseline {
 }
 
 fn parse(text: &str) -> Result<EarlierReport, String> {
-    let foreign = |why: &dyn std::fmt::Display| format!("is not a report that clsan wrote with --json: {why}");
-    match serde_json::from_str::<Version>(text).map_err(|error| foreign(&error))?.schema {
-        None => Err(foreign(&"it has no \"schema\" field")),
+    let foreign = |why: &str| format!("is not a report that clsan wrote with --json: {why}");
+    match serde_json::from_str::<Version>(text).map_err(|error| foreign(&json_problem(error)))?.schema {
+        None => Err(foreign("it has no \"schema\" field")),
         Some(schema) if schema > SCHEMA => {
             Err(format!("has schema {schema}, and this clsan reads up to {SCHEMA}; use a newer clsan"))
         }
-        Some(_) => serde_json::from_str(text).map_err(|error| foreign(&error)),
+        Some(_) => serde_json::from_str(text).map_err(|error| foreign(&json_problem(error))),
     }
 }
 

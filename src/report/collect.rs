@@ -46,8 +46,9 @@ impl Collector {
                 process.header = Some(header.clone());
                 self.report.processes += 1;
             }
-            Entry::Module(module) => drop(process.modules.insert(module.id, module.clone())),
-            Entry::Site(site) => drop(process.sites.insert(site.id, site.clone())),
+            // An id keeps its first meaning, or the report would depend on when a form first asked for it.
+            Entry::Module(module) => _ = process.modules.entry(module.id).or_insert_with(|| module.clone()),
+            Entry::Site(site) => _ = process.sites.entry(site.id).or_insert_with(|| site.clone()),
             Entry::Finding { id, finding, .. } => {
                 let at = self.add_finding(process, finding);
                 process.findings.insert(*id, (at, finding.count));

@@ -9,12 +9,21 @@ const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
 /// The error is a predicate, as in "cannot be read: …".
 pub fn read_text(path: &Path, limit: u64) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| format!("cannot be read: {error}"))? as u64 > limit {
+    let unreadable = |error| format!("cannot be read: {error}");
+    let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
+    // A pipe has no length, and must be read to find out.
+    if file.metadata().map_err(unreadable)?.len() > limit
+        || file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > limit
+    {
         return Err(format!("is larger than the limit of {}", Bytes(limit)));
     }
     Ok(decode(&bytes))
+}
+
+/// The parser quotes a value of the wrong type, however long it is.
+#[cfg(feature = "cli")]
+pub fn json_problem(error: serde_json::Error) -> String {
+    super::words::shortened(&error.to_string(), 200)
 }
 
 /// A file that debug information names, if this machine has it.

@@ -5,7 +5,7 @@ use super::process::Process;
 use super::stacks::{Resolver, Stack};
 use super::words::{amount, list};
 use crate::rules::{Bytes, Calls, Kept, Kind, Leak, Name};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -16,10 +16,17 @@ pub struct LeakSum {
     /// Names hold for one process, so these are of the first.
     names: Vec<Name>,
     first_process: Option<usize>,
-    retains: Vec<(Arc<Stack>, u64)>,
-    releases: Vec<(Arc<Stack>, u64)>,
+    retains: CallSums,
+    releases: CallSums,
     kept: BTreeMap<Kind, Kept>,
     seen_kept: FxHashSet<(usize, Name)>,
+}
+
+/// How often each stack made a call, in the order in which they first did.
+#[derive(Default)]
+struct CallSums {
+    sums: Vec<(Arc<Stack>, u64)>,
+    index: FxHashMap<usize, usize>,
 }
 
 impl LeakSum {
@@ -31,11 +38,7 @@ impl LeakSum {
         }
         for (sums, calls) in [(&mut self.retains, &leak.retains), (&mut self.releases, &leak.releases)] {
             for &Calls { site, count } in calls {
-                let stack = process.stack(site, resolver);
-                match sums.iter_mut().find(|(known, _)| known.id == stack.id) {
-                    Some((_, sum)) => *sum = sum.saturating_add(count),
-                    None => sums.push((stack, count)),
-                }
+                sums.add(process.stack(site, resolver), count);
             }
         }
         for kept in leak.keeps_alive.iter().filter(|kept| self.seen_kept.insert((process.number, kept.first))) {
@@ -63,9 +66,8 @@ impl LeakSum {
         let (made, given_up) = if item.kind.is_allocation() { ("allocated", "freed") } else { ("created", "released") };
         item.blamed.text = format!("{} {} {made}", list(&names), if one { "was" } else { "were" });
 
-        item.story = steps("retained", &self.retains).chain(steps("released", &self.releases)).collect();
-        let total = |calls: &[(Arc<Stack>, u64)]| calls.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(*count));
-        let (taken, released) = (item.count.saturating_add(total(&self.retains)), total(&self.releases));
+        item.story = self.retains.steps("retained").chain(self.releases.steps("released")).collect();
+        let (taken, released) = (item.count.saturating_add(self.retains.total()), self.releases.total());
         let text = match released {
             0 => format!("and never {given_up}"),
             _ if taken > released => format!("that makes {taken} references taken and {released} released"),
@@ -83,10 +85,24 @@ fn kept_words(kept: &Kept) -> String {
     }
 }
 
-fn steps<'a>(verb: &'a str, calls: &'a [(Arc<Stack>, u64)]) -> impl Iterator<Item = Told> + 'a {
-    calls.iter().map(move |(stack, count)| {
-        let times = if *count == 1 { "once".to_owned() } else { format!("{count} times") };
-        let elsewhere = if stack.call.is_empty() { " elsewhere" } else { "" };
-        Told { text: format!("{verb} {times}{elsewhere}"), stack: stack.clone() }
-    })
+impl CallSums {
+    fn add(&mut self, stack: Arc<Stack>, count: u64) {
+        let at = *self.index.entry(stack.id).or_insert(self.sums.len());
+        match self.sums.get_mut(at) {
+            Some((_, sum)) => *sum = sum.saturating_add(count),
+            None => self.sums.push((stack, count)),
+        }
+    }
+
+    fn total(&self) -> u64 {
+        self.sums.iter().fold(0, |total, (_, count)| total.saturating_add(*count))
+    }
+
+    fn steps(&self, verb: &str) -> impl Iterator<Item = Told> {
+        self.sums.iter().map(move |(stack, count)| {
+            let times = if *count == 1 { "once".to_owned() } else { format!("{count} times") };
+            let elsewhere = if stack.call.is_empty() { " elsewhere" } else { "" };
+            Told { text: format!("{verb} {times}{elsewhere}"), stack: stack.clone() }
+        })
+    }
 }

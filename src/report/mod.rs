@@ -7,7 +7,7 @@ mod collect;
 mod forms;
 mod graph;
 pub mod in_process;
-mod input;
+pub mod input;
 mod leaks;
 mod model;
 mod pattern;

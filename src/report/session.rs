@@ -132,16 +132,23 @@ impl Session {
     }
 
     fn discover(&mut self, folder: &Path) -> io::Result<()> {
+        if folder.is_file() {
+            self.add_record(folder.to_owned());
+            return Ok(());
+        }
         for entry in folder.read_dir()? {
-            let entry = entry?;
-            let name = entry.file_name();
-            if Path::new(&name).extension().is_some_and(|extension| extension == EXTENSION) {
-                let number = self.records.len();
-                self.records.entry(name).or_insert_with(|| (Reader::new(entry.path()), Process::new(number)));
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == EXTENSION) {
+                self.add_record(path);
             }
         }
-        self.console.style.names_processes = self.records.len() > 1;
         Ok(())
+    }
+
+    fn add_record(&mut self, path: PathBuf) {
+        let (name, number) = (path.file_name().unwrap_or_default().to_owned(), self.records.len());
+        self.records.entry(name).or_insert_with(|| (Reader::new(path), Process::new(number)));
+        self.console.style.names_processes = self.records.len() > 1;
     }
 
     /// Until the `last` read, a record that has ended is not even looked at.

@@ -18,6 +18,7 @@ pub struct Suppression {
     pub line: usize,
     /// A rule's id, in which `*` stands for any text.
     rule: String,
+    covered: Vec<Rule>,
     pattern: String,
     used: bool,
 }
@@ -26,17 +27,13 @@ impl Suppression {
     pub fn text(&self) -> String {
         format!("{}:{}", self.rule, self.pattern)
     }
-
-    fn covers(&self, rule: Rule) -> bool {
-        matches(&format!("^{}$", self.rule), rule.id())
-    }
 }
 
 #[derive(Default)]
 pub struct Suppressions(Vec<Suppression>);
 
 impl Suppressions {
-    /// The good lines, and a message for each bad one.
+    /// The good lines, and a message for each of the first bad ones.
     pub fn load(path: Option<&Path>) -> (Suppressions, Vec<String>) {
         let Some(path) = path else { return Default::default() };
         let (suppressions, problems) = match read_text(path, MAX_BYTES) {
@@ -44,7 +41,7 @@ impl Suppressions {
             Err(problem) => (Suppressions::default(), vec![format!(" {problem}")]),
         };
         let name = |problem| visible(&format!("the suppression file {}{problem}", path.display()));
-        (suppressions, problems.into_iter().take(MAX_PROBLEMS).map(name).collect())
+        (suppressions, problems.into_iter().map(name).collect())
     }
 
     fn parse(text: &str) -> (Suppressions, Vec<String>) {
@@ -52,7 +49,8 @@ impl Suppressions {
         for (number, line) in (1..).zip(text.lines()) {
             match parse_line(number, line) {
                 Ok(suppression) => suppressions.extend(suppression),
-                Err(problem) => problems.push(format!(", line {number}: {problem}")),
+                Err(problem) if problems.len() < MAX_PROBLEMS => problems.push(format!(", line {number}: {problem}")),
+                Err(_) => {}
             }
         }
         (Suppressions(suppressions), problems)
@@ -65,7 +63,7 @@ impl Suppressions {
         }
         let places: Vec<_> = frames.iter().map(exact_place).collect();
         let mut matched = false;
-        for suppression in self.0.iter_mut().filter(|suppression| suppression.covers(rule)) {
+        for suppression in self.0.iter_mut().filter(|suppression| suppression.covered.contains(&rule)) {
             let pattern = &suppression.pattern;
             let mut texts = frames.iter().flat_map(names).chain(test).chain(places.iter().map(String::as_str));
             let hit = texts.any(|text| matches(pattern, text));
@@ -93,16 +91,17 @@ fn parse_line(number: usize, line: &str) -> Result<Option<Suppression>, String> 
     };
     let (rule, pattern) = (rule.trim().to_ascii_lowercase().replace('_', "-"), pattern.trim());
     let unquoted = ['"', '\''].iter().find_map(|&quote| pattern.strip_prefix(quote)?.strip_suffix(quote));
-    let suppression = Suppression { line: number, rule, pattern: unquoted.unwrap_or(pattern).to_owned(), used: false };
-    if !Rule::ALL.iter().any(|&rule| suppression.covers(rule)) {
+    let (pattern, whole_id) = (unquoted.unwrap_or(pattern).to_owned(), format!("^{rule}$"));
+    let covered: Vec<_> = Rule::ALL.iter().copied().filter(|rule| matches(&whole_id, rule.id())).collect();
+    if covered.is_empty() {
         let rules: Vec<_> = Rule::ALL.iter().map(|rule| rule.id()).collect();
-        let unknown = shortened(&suppression.rule, 60);
+        let unknown = shortened(&rule, 60);
         return Err(format!("unknown rule {unknown:?}; the rules are {}, and * for any", rules.join(", ")));
     }
-    if suppression.pattern.is_empty() {
+    if pattern.is_empty() {
         return Err("the pattern after the colon is missing; write * to match everything".to_owned());
     }
-    Ok(Some(suppression))
+    Ok(Some(Suppression { line: number, rule, covered, pattern, used: false }))
 }
 
 /// `app.c:27` or `app+0x11d4`, whatever the folder.
@@ -186,6 +185,12 @@ mod tests {
         assert!(problems[0].contains("line 3: unknown rule \"leek\"; the rules are leak, double-release"));
         assert!(problems[1].contains("line 4: expected RULE:PATTERN"));
         assert!(problems[2].contains("line 5: the pattern after the colon is missing"));
+    }
+
+    #[test]
+    fn only_the_first_bad_lines_are_kept() {
+        let (suppressions, problems) = Suppressions::parse(&("leek:a\n".repeat(1000) + "leak:a"));
+        assert_eq!((suppressions.0.len(), problems.len()), (1, MAX_PROBLEMS));
     }
 
     proptest! {

@@ -8,6 +8,7 @@ use crate::report::words::relative;
 use crate::report::wrappers::Wrappers;
 use crate::rules::Rule;
 use crate::stack::symbols::Frame;
+use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -50,13 +51,10 @@ pub fn render(report: &Report, wrappers: &Wrappers, sources: &mut Sources) -> St
 }
 
 fn result(item: &Item) -> Value {
-    let mut stacks = Vec::new();
-    for stack in item.steps().filter(|step| !step.stack.frames.is_empty()).map(stack) {
-        // The schema wants them unique.
-        if !stacks.contains(&stack) {
-            stacks.push(stack);
-        }
-    }
+    // The schema wants them unique.
+    let mut seen = FxHashSet::default();
+    let stacks = item.steps().filter(|step| !step.stack.frames.is_empty()).map(stack);
+    let stacks: Value = stacks.filter(|stack| seen.insert(stack.to_string())).collect();
     let related = item.story.iter().enumerate().filter_map(|(id, step)| {
         let mut location = location(step.stack.location()?);
         (location["id"], location["message"]) = (json!(id), message(&step.sentence()));

@@ -9,6 +9,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 const MOST_OF_A_KIND: usize = 6;
+/// Each may need a lane through every column.
+const MOST_EDGES: usize = 2000;
 const CHARACTERS: usize = 23;
 const MARGIN: f64 = 4.0;
 
@@ -21,6 +23,9 @@ pub fn draw(graph: &Graph) -> String {
     let edges = graph.edges.iter().map(|edge| (places[edge.from], places[edge.to], graph.link(edge)));
     let edges = edges.filter(|(from, to, _)| from != to).map(|(a, b, link)| ((a.min(b), a.max(b), link), a > b));
     let (edges, reversed): (Vec<_>, Vec<_>) = edges.collect::<BTreeSet<_>>().into_iter().unzip();
+    if edges.len() > MOST_EDGES {
+        return r#"<p class="quiet">This graph has too many edges to draw; --dot and --graph write it.</p>"#.to_owned();
+    }
     let layout = lay_out(nodes.len(), &edges);
 
     let (width, height) = (layout.width + 2.0 * MARGIN, layout.height + 2.0 * MARGIN);
