@@ -250,7 +250,7 @@ fn bad_input_is_named() {
         (["--device", "7:0"], "no device matches '7:0'; choose from:\n  0:0  clsan test driver"),
         (["--library", "./missing.so"], "cannot check ./missing.so"),
         (["--library", "libm.so.6"], "neither an OpenCL driver nor a loader"),
-        (["--timeout", "0"], "a positive number of seconds"),
+        (["--timeout", "0"], "a number of seconds above 0"),
         (["--baseline", "missing.json"], "missing.json cannot be read"),
         (["--baseline", "huge.json"], "huge.json is larger than the limit of 16 MiB"),
         (["--baseline", "other.json"], "other.json is not a JSON report of driver-check"),

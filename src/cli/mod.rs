@@ -4,7 +4,7 @@ mod attach;
 mod cache;
 mod doctor;
 mod explain;
-mod flags;
+pub mod flags;
 mod install;
 mod launch;
 mod loaders;

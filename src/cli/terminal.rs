@@ -1,5 +1,6 @@
 //! The command's own words.
 
+use crate::report::visible;
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
@@ -19,8 +20,7 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<(), String> {
 
 /// A path or name with its control characters escaped.
 pub fn shown(text: impl AsRef<OsStr>) -> String {
-    let escaped = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.as_ref().to_string_lossy().chars().map(escaped).collect()
+    visible(&text.as_ref().to_string_lossy())
 }
 
 /// A path as one word of a shell command.

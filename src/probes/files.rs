@@ -1,7 +1,7 @@
 //! The JSON and JUnit reports.
 
 use super::model::{Column, Trial, Verdict};
-use crate::cli::terminal::shown;
+use crate::report::escape;
 use serde_json::{Value, json};
 
 pub const SCHEMA: u32 = 1;
@@ -29,26 +29,22 @@ pub fn json(columns: &[Column]) -> String {
     format!("{:#}\n", json!({ "schema": SCHEMA, "probes": probes }))
 }
 
-/// For one line of text or an attribute. XML cannot hold control characters or these two, even escaped.
-fn xml(text: &str) -> String {
-    let text = shown(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
 fn test_case(column: &Column, trial: &Trial) -> String {
-    let seen = xml(trial.seen.as_deref().unwrap_or_default());
+    let seen = escape(trial.seen.as_deref().unwrap_or_default());
     let inside = match trial.verdict {
         Verdict::Pass => String::new(),
         Verdict::Info => format!("<system-out>{seen}</system-out>"),
         Verdict::Skip => format!(r#"<skipped message="{seen}"/>"#),
         _ if trial.failed_before => format!(r#"<skipped message="known failure: {seen}"/>"#),
         verdict => {
-            let lines =
-                trial.explanation(&column.target).into_iter().map(|(label, text)| format!("{label}: {}\n", xml(&text)));
+            let lines = trial
+                .explanation(&column.target)
+                .into_iter()
+                .map(|(label, text)| format!("{label}: {}\n", escape(&text)));
             format!(r#"<failure type="{}" message="{seen}">{}</failure>"#, verdict.id(), lines.collect::<String>())
         }
     };
-    let (class, id, seconds) = (xml(&column.target.name()), trial.probe.id, trial.seconds);
+    let (class, id, seconds) = (escape(&column.target.name()), trial.probe.id, trial.seconds);
     format!("    <testcase classname=\"{class}\" name=\"{id}\" time=\"{seconds:.3}\">{inside}</testcase>\n")
 }
 
@@ -57,7 +53,7 @@ pub fn junit(columns: &[Column]) -> String {
         let count = |counts: fn(&Trial) -> bool| column.trials.iter().filter(|trial| counts(trial)).count();
         format!(
             "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"0\" skipped=\"{}\">\n{}  </testsuite>\n",
-            xml(&column.target.name()),
+            escape(&column.target.name()),
             column.trials.len(),
             count(Trial::is_new_failure),
             count(|trial| trial.verdict == Verdict::Skip || trial.verdict.is_failure() && trial.failed_before),

@@ -15,6 +15,7 @@ mod table;
 mod watch;
 mod worker;
 
+use crate::cli::flags::seconds;
 use crate::cli::status;
 use crate::cli::terminal::{self, cannot, shown};
 use baseline::Baseline;
@@ -63,11 +64,6 @@ pub struct Arguments {
 
 fn known_probe(id: &str) -> Result<&'static Probe, String> {
     checks::find(id.trim()).ok_or_else(|| "no such probe; `clsan driver-check --list` names them".into())
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or_else(|| "expected a positive number of seconds".into())
 }
 
 pub fn run(arguments: Arguments) -> ExitCode {

@@ -23,3 +23,6 @@ mod text;
 mod timeline;
 mod words;
 mod wrappers;
+
+#[cfg(feature = "cli")]
+pub use {forms::escape, words::visible};

@@ -36,7 +36,7 @@ impl Sources {
 }
 
 /// One line of text, for an element or a quoted attribute of XML or HTML.
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let markup = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
     markup.iter().fold(visible(text), |text, (special, entity)| text.replace(*special, entity))
 }
