@@ -51,6 +51,17 @@ fn generated_suppressions_silence_their_run_and_nothing_else() {
 }
 
 #[test]
+fn findings_without_a_stack_can_be_suppressed_without_silencing_their_rule() {
+    let lab = lab();
+    lab.run(&["--stack-depth=0", "--gen-suppressions", "known.supp"], "./faults", &["retained"]);
+    fs::write(lab.path("all.supp"), "leak:*").unwrap();
+    for file in ["known.supp", "all.supp"] {
+        lab.run(&["--stack-depth=0", "--suppressions", file], "./faults", &["retained"]).assert_clean();
+    }
+    assert_eq!(lab.run(&["--suppressions", "known.supp"], "./faults", &["retained"]).rules(), ["leak"]);
+}
+
+#[test]
 fn unusable_files_stop_the_run_before_it_starts() {
     let lab = lab();
     fs::write(lab.path("bad.supp"), "\u{feff}# known\r\n\r\nleek:main\r\n").unwrap();

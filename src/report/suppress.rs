@@ -61,7 +61,8 @@ impl Suppressions {
         if self.0.is_empty() {
             return false;
         }
-        let places: Vec<_> = frames.iter().map(exact_place).collect();
+        // A finding without a stack needs a text too, or not even `*` would match it.
+        let places = if frames.is_empty() { vec![String::new()] } else { frames.iter().map(exact_place).collect() };
         let mut matched = false;
         for suppression in self.0.iter_mut().filter(|suppression| suppression.covered.contains(&rule)) {
             let pattern = &suppression.pattern;
@@ -127,7 +128,7 @@ fn pattern_for(item: &Item) -> String {
     if let Some(test) = &item.test {
         return exactly(test);
     }
-    let Some(frame) = item.blamed.stack.location() else { return "*".to_owned() };
+    let Some(frame) = item.blamed.stack.location() else { return exactly("") };
     let is_entry = |name: &&str| matches!(name.rsplit("::").next(), Some("main" | "<module>")) || *name == "TestBody";
     let name = frame.function.as_deref().filter(|name| !is_entry(name));
     exactly(&name.map_or_else(|| exact_place(frame), str::to_owned))
