@@ -41,6 +41,6 @@ pub fn decode(bytes: &[u8]) -> String {
         [0xfe, 0xff, ..] | [0, 1..=255, ..] => wide(u16::from_be_bytes),
         _ => str::from_utf8(bytes).map_or_else(|_| bytes.iter().map(|&byte| char::from(byte)).collect(), str::to_owned),
     };
-    // Files that were joined have a mark in the middle.
-    text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n")
+    // Files that were joined have a mark on a later line too. One inside a line is part of a name.
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n")
 }

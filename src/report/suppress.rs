@@ -135,7 +135,7 @@ fn pattern_for(item: &Item) -> String {
 }
 
 fn exactly(name: &str) -> String {
-    format!("^{}$", name.replace(|c: char| c.is_control() || c == '#' || c == '\u{feff}', "*"))
+    format!("^{}$", name.replace(|c: char| c.is_control() || c == '#', "*"))
 }
 
 #[cfg(test)]
@@ -177,6 +177,11 @@ mod tests {
         ] {
             assert_eq!(decode(&bytes), text);
         }
+    }
+
+    #[test]
+    fn a_byte_order_mark_is_dropped_only_at_the_start_of_a_line() {
+        assert_eq!(decode("\u{feff}a\r\n\u{feff}\"\u{feff}b\"".as_bytes()), "a\n\"\u{feff}b\"");
     }
 
     #[test]
