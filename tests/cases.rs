@@ -23,9 +23,6 @@ const COUNTS_CHILDREN: Driver = Driver::Icd("counts-children,reuse-addresses,thr
 /// It shows a note that only a driver that counts children draws.
 const COUNT_CASE: &str = "context-count-rises-with-children.c";
 
-/// Its outer frames are the driver's and the Rust library's, so its snapshot has only the first.
-const CALLBACK_CASE: &str = "finish-inside-event-callback.c";
-
 /// The switches of the test driver that break a rule. Each has a case of its name in `driver/`.
 const DRIVER_FAULTS: [&str; 8] = [
     "handle-with-error",
@@ -201,14 +198,11 @@ fn cases_on_pocl() {
 fn cases_on_the_test_driver_and_their_text() {
     for (case, run) in check_all(PLAIN, |case| case.file != COUNT_CASE, |_| false) {
         // The frames of `opencl.hpp` depend on its version, and the names of objects on the order of threads.
-        let is_steady =
-            case.file.ends_with(".c") && !case.source().contains("pthread_create") && case.file != CALLBACK_CASE;
+        let is_steady = case.file.ends_with(".c") && !case.source().contains("pthread_create");
         if is_steady && !case.markers("expect").is_empty() {
             case.assert_snapshot(&run);
         }
     }
-    let case = Case::new(CALLBACK_CASE);
-    case.assert_snapshot(&case.passes(PLAIN, &["--stack-depth=1"]));
     let case = Case::new(COUNT_CASE);
     case.assert_snapshot(&case.passes(COUNTS_CHILDREN, &[]));
 }

@@ -214,6 +214,30 @@ fn frames_lost_to_tail_calls_come_back_where_only_one_chain_fits() {
 }
 
 #[test]
+fn a_function_that_gcc_split_in_two_is_one_frame() {
+    let lab = lab();
+    let run = lab.run(&[], lab.compile("stacks/split.c", &[]), &[]);
+    let mut stacks: Vec<_> = run.findings().iter().map(|finding| marks(finding).join(" ")).collect();
+    stacks.sort();
+    assert_eq!(stacks, ["create bottom again again main-deep", "create main-first", "create main-second"]);
+}
+
+#[test]
+fn a_driver_that_calls_back_leaves_no_frames() {
+    let lab = lab();
+    let run = lab.run(&[], lab.compile("stacks/callback.c", &[]), &[]);
+    assert_eq!(functions(only(&run)), ["on_deleted", "main"]);
+}
+
+#[test]
+fn a_library_that_only_looks_like_a_driver_keeps_its_frames() {
+    let lab = lab();
+    library(&lab, "stacks/plugin.c", "a.so", &["-Wl,--defsym=clGetExtensionFunctionAddress=work"]);
+    let run = lab.run(&[], lab.compile("stacks/plugin_host.c", &["-ldl"]), &["./a.so"]);
+    assert_eq!(marks(only(&run))[0], "first");
+}
+
+#[test]
 fn a_plugin_is_told_from_its_twin_at_the_same_address() {
     for build_id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
         let lab = lab();

@@ -69,6 +69,11 @@ impl Elf {
         self.parse().is_some_and(|file| file.has_debug_symbols())
     }
 
+    pub fn exports(&self, name: &str) -> bool {
+        let Some(file) = self.parse() else { return false };
+        file.dynamic_symbols().any(|symbol| !symbol.is_undefined() && symbol.name_bytes() == Ok(name.as_bytes()))
+    }
+
     /// Unpacked if need be, and empty if it is missing or damaged.
     pub fn section(&self, name: &str) -> Reader {
         let bytes = self.parse().and_then(|file| file.section_by_name(name)?.uncompressed_data().ok());

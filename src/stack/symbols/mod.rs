@@ -35,8 +35,10 @@ pub struct Symbolizer {
 
 impl Symbolizer {
     /// A site's native frames, innermost first, with those that inlining and tail calls kept off the stack.
+    /// Those of a driver that called the application back are left out.
     pub fn stack(&mut self, site: &Site, modules: &FxHashMap<u32, Module>) -> Vec<Frame> {
-        let (mut frames, mut inner) = (Vec::new(), None);
+        let (mut frames, mut inner) = (Vec::<Frame>::new(), None);
+        let mut is_in_split_part = false;
         for &(id, return_address) in &site.frames {
             let goal = match inner.replace((id, return_address)) {
                 None => Some(Goal::Call(&site.call)),
@@ -47,9 +49,16 @@ impl Symbolizer {
                 continue;
             };
             let binary = self.binary(module);
+            // A library with a loader linked into it looks like a driver, but makes the call itself.
+            if binary.is_driver && id != site.frames[0].0 {
+                continue;
+            }
             let jumps = goal.and_then(|goal| binary.jumps(return_address, goal)).unwrap_or_default();
             for address in jumps.into_iter().rev().chain([return_address.saturating_sub(1)]) {
-                frames.extend_from_slice(binary.frames(address));
+                let was_in_split_part = std::mem::replace(&mut is_in_split_part, binary.is_in_split_part(address));
+                let found = binary.frames(address);
+                let is_head = was_in_split_part && frames.last().is_some_and(|part| part.function == found[0].function);
+                frames.extend_from_slice(&found[usize::from(is_head)..]);
             }
         }
         frames
@@ -64,6 +73,7 @@ impl Symbolizer {
 #[derive(Default)]
 struct Binary {
     name: String,
+    is_driver: bool,
     symbols: SymbolTable,
     debug_info: Option<DebugInfo>,
     frames: FxHashMap<u64, Vec<Frame>>,
@@ -83,7 +93,14 @@ impl Binary {
         let separate = if elf.has_dwarf() { None } else { elf.separate_debug_file() };
         let symbols = SymbolTable::new([Some(&elf), separate.as_ref()].into_iter().flatten());
         let debug_info = if is_c_library { None } else { DebugInfo::load(separate.as_ref().unwrap_or(&elf), &elf) };
-        Binary { name, symbols, debug_info, ..Binary::default() }
+        // The one symbol that all drivers export.
+        let is_driver = elf.exports("clGetExtensionFunctionAddress");
+        Binary { name, is_driver, symbols, debug_info, ..Binary::default() }
+    }
+
+    /// To inline only the head of `f`, GCC moves the rest into `f.part.0`, and has the head call that.
+    fn is_in_split_part(&self, address: u64) -> bool {
+        self.symbols.name_at(address).is_some_and(|symbol| symbol.contains(".part."))
     }
 
     fn jumps(&mut self, return_address: u64, goal: Goal) -> Option<Vec<u64>> {
