@@ -99,7 +99,7 @@ impl Reader {
                 continue;
             }
             if !self.has_header {
-                take(header(text)?);
+                take(header(text, whole)?);
                 self.has_header = true;
                 continue;
             }
@@ -127,13 +127,14 @@ fn regular_length(path: &Path) -> io::Result<u64> {
 }
 
 /// Looks at the format and version alone first, because the other fields may differ in a newer one.
-fn header(line: &[u8]) -> Result<Entry, String> {
+fn header(line: &[u8], is_whole: bool) -> Result<Entry, String> {
     const START: &[u8] = b"{\"header\":";
     if line.starts_with(&[0xff, 0xfe]) || line.starts_with(&[0xfe, 0xff]) {
         return Err("was converted to UTF-16; a record must stay UTF-8".to_owned());
     }
     let value = serde_json::from_slice::<serde_json::Value>(line);
-    if value.as_ref().is_err_and(|error| error.is_eof()) && (line.starts_with(START) || START.starts_with(line)) {
+    let may_be_header = line.starts_with(START) || !is_whole && START.starts_with(line);
+    if may_be_header && value.as_ref().is_err_and(|error| error.is_eof()) {
         return Err("is cut short in line 1".to_owned());
     }
     let value = value.unwrap_or_default();
