@@ -274,6 +274,9 @@ fn every_rule_has_a_case_a_snapshot_and_a_section_of_the_manual() {
     let manual = std::fs::read_to_string(in_repo("docs/rules.md")).unwrap();
     let sections = manual.lines().filter_map(|line| line.strip_prefix("## ")).map(str::to_owned);
     assert_eq!(sections.collect::<BTreeSet<_>>(), rules);
+    for section in manual.split("\n## ").skip(1) {
+        assert!(section.contains("// faulty") && section.contains("// fixed"), "an example is missing:\n{section}");
+    }
 
     let files = std::fs::read_dir(in_repo("tests/snapshots/cases")).unwrap();
     let snapshots: String = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
