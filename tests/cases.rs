@@ -23,9 +23,6 @@ const COUNTS_CHILDREN: Driver = Driver::Icd("counts-children,reuse-addresses,thr
 /// It shows a note that only a driver that counts children draws.
 const COUNT_CASE: &str = "context-count-rises-with-children.c";
 
-/// Its outer frames are the driver's and the Rust library's, so its snapshot has only the first.
-const CALLBACK_CASE: &str = "finish-inside-event-callback.c";
-
 /// The switches of the test driver that break a rule. Each has a case of its name in `driver/`.
 const DRIVER_FAULTS: [&str; 8] = [
     "handle-with-error",
@@ -201,14 +198,11 @@ fn cases_on_pocl() {
 fn cases_on_the_test_driver_and_their_text() {
     for (case, run) in check_all(PLAIN, |case| case.file != COUNT_CASE, |_| false) {
         // The frames of `opencl.hpp` depend on its version, and the names of objects on the order of threads.
-        let is_steady =
-            case.file.ends_with(".c") && !case.source().contains("pthread_create") && case.file != CALLBACK_CASE;
+        let is_steady = case.file.ends_with(".c") && !case.source().contains("pthread_create");
         if is_steady && !case.markers("expect").is_empty() {
             case.assert_snapshot(&run);
         }
     }
-    let case = Case::new(CALLBACK_CASE);
-    case.assert_snapshot(&case.passes(PLAIN, &["--stack-depth=1"]));
     let case = Case::new(COUNT_CASE);
     case.assert_snapshot(&case.passes(COUNTS_CHILDREN, &[]));
 }
@@ -280,6 +274,9 @@ fn every_rule_has_a_case_a_snapshot_and_a_section_of_the_manual() {
     let manual = std::fs::read_to_string(in_repo("docs/rules.md")).unwrap();
     let sections = manual.lines().filter_map(|line| line.strip_prefix("## ")).map(str::to_owned);
     assert_eq!(sections.collect::<BTreeSet<_>>(), rules);
+    for section in manual.split("\n## ").skip(1) {
+        assert!(section.contains("// faulty") && section.contains("// fixed"), "an example is missing:\n{section}");
+    }
 
     let files = std::fs::read_dir(in_repo("tests/snapshots/cases")).unwrap();
     let snapshots: String = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();

@@ -51,12 +51,24 @@ fn generated_suppressions_silence_their_run_and_nothing_else() {
 }
 
 #[test]
+fn findings_without_a_stack_can_be_suppressed_without_silencing_their_rule() {
+    let lab = lab();
+    lab.run(&["--stack-depth=0", "--gen-suppressions", "known.supp"], "./faults", &["retained"]);
+    fs::write(lab.path("all.supp"), "leak:*").unwrap();
+    for file in ["known.supp", "all.supp"] {
+        lab.run(&["--stack-depth=0", "--suppressions", file], "./faults", &["retained"]).assert_clean();
+    }
+    assert_eq!(lab.run(&["--suppressions", "known.supp"], "./faults", &["retained"]).rules(), ["leak"]);
+}
+
+#[test]
 fn unusable_files_stop_the_run_before_it_starts() {
     let lab = lab();
     fs::write(lab.path("bad.supp"), "\u{feff}# known\r\n\r\nleek:main\r\n").unwrap();
     fs::write(lab.path("good.supp"), "leak:main\n").unwrap();
     fs::write(lab.path("newer.json"), r#"{"schema": 2, "findings": "differ"}"#).unwrap();
-    fs::File::create(lab.path("huge")).unwrap().set_len(5 << 20).unwrap();
+    fs::File::create(lab.path("huge")).unwrap().set_len(257 << 20).unwrap();
+    fs::write(lab.path("long.json"), json!({ "schema": "x".repeat(9999) }).to_string()).unwrap();
     for (flags, message) in [
         (&["--suppressions", "bad.supp"][..], "bad.supp, line 3: unknown rule \"leek\""),
         (&["--suppressions", "missing"], "missing cannot be read"),
@@ -64,6 +76,9 @@ fn unusable_files_stop_the_run_before_it_starts() {
         (&["--suppressions", "good.supp", "--gen-suppressions", "./good.supp"], "would overwrite"),
         (&["--baseline", "good.supp"], "is not a report that clsan wrote"),
         (&["--baseline", "newer.json"], "has schema 2"),
+        (&["--baseline", "huge"], "limit of 256 MiB"),
+        (&["--baseline", "/dev/zero"], "limit of 256 MiB"),
+        (&["--baseline", "long.json"], "xxx...\n"),
     ] {
         let said = refusal(&lab, flags);
         assert!(said.contains(message), "{said}");

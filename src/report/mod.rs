@@ -7,7 +7,7 @@ mod collect;
 mod forms;
 mod graph;
 pub mod in_process;
-mod input;
+pub mod input;
 mod leaks;
 mod model;
 mod pattern;
@@ -23,3 +23,6 @@ mod text;
 mod timeline;
 mod words;
 mod wrappers;
+
+#[cfg(feature = "cli")]
+pub use {forms::escape, words::visible};
