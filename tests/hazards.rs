@@ -30,6 +30,18 @@ fn exec_passes_nothing_on_and_does_not_hide_what_was_owned() {
 }
 
 #[test]
+fn a_death_during_exit_names_the_commands_that_were_pending() {
+    let mut hazard = Hazard::new("dies_in_exit.c");
+    let run = hazard.with(&["during"]).run(&[], false);
+    assert_eq!((run.status, run.rules()), (Some(128 + 9), vec!["pending-at-exit"]), "{}", run.stderr);
+    assert_eq!(place(&run.findings()[0]), "dies_in_exit.c:13");
+    for (mode, status) in [("before", 128 + 9), ("never", 0)] {
+        let run = hazard.with(&[mode]).run(&[], false);
+        assert_eq!((run.status, run.rules()), (Some(status), vec![]), "{}", run.stderr);
+    }
+}
+
+#[test]
 fn a_plug_in_and_its_loader_come_and_go() {
     let mut hazard = Hazard::built(Lab::new(ICD), "plugin_host.c", &["-Wl,--as-needed"]);
     let plugin = library(&hazard.lab, "plugin.c");

@@ -22,6 +22,11 @@ struct Group {
 }
 
 impl Graph {
+    /// The `pending-at-exit` findings, were the process to end now.
+    pub fn judge_pending(&self, op: &mut Op) {
+        self.all_domains().for_each(|domain| self.with(domain, op, |tx| tx.report_pending_at_exit()));
+    }
+
     /// The leaks and a picture of all that is alive. `pending-at-exit` findings go into `op`.
     pub fn judge_exit(&self, op: &mut Op) -> (Vec<Leak>, Picture) {
         let mut groups: BTreeMap<_, Group> = BTreeMap::new();

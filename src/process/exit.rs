@@ -36,6 +36,33 @@ static ELF_DESTRUCTOR: extern "C" fn() = {
     register
 };
 
+/// The main thread's thread-locals are the first things that `exit` destroys.
+struct Herald;
+
+/// To be called on the main thread.
+pub(super) fn listen_for_start() {
+    thread_local!(static HERALD: Herald = const { Herald });
+    let _ = HERALD.try_with(|_| ());
+}
+
+impl Drop for Herald {
+    /// Commands that still run can crash the exit before the verdict, which would then never name them.
+    fn drop(&mut self) {
+        let thread = Thread::get();
+        let Some(state) = super::running().filter(|state| state.recorder.is_of_this_process() && !thread.is_busy.get())
+        else {
+            return;
+        };
+        state.guarded(thread, || {
+            let mut op = thread.op();
+            state.graph.judge_pending(&mut op);
+            if !op.findings.is_empty() {
+                state.recorder.note_exiting(op.findings);
+            }
+        });
+    }
+}
+
 pub fn note_deinit() {
     DEINITIALISED.store(true, Relaxed);
 }

@@ -200,6 +200,11 @@ impl Recorder {
         self.file.as_ref().inspect(|file| file.append_incomplete(reason));
     }
 
+    pub fn note_exiting(&self, pending: Vec<Finding>) {
+        let _outlet = lock(&self.outlet);
+        self.append(&[Entry::Exiting(pending)]);
+    }
+
     pub fn is_of_this_process(&self) -> bool {
         self.header.pid == std::process::id()
     }

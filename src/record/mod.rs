@@ -30,6 +30,8 @@ pub enum Entry {
         millis: u64,
         finding: Finding,
     },
+    /// What was pending when the exit began. It only counts if there is no `End`: it may be why the exit failed.
+    Exiting(Vec<Finding>),
     Leak(Leak),
     /// What was alive at exit.
     Picture(Picture),

@@ -55,6 +55,7 @@ impl Collector {
                 let slot = &mut self.slots[at];
                 return slot.item.as_mut().filter(|item| !slot.suppressed && item.severity != Severity::Off);
             }
+            Entry::Exiting(findings) => process.unless_ended = findings.clone(),
             Entry::Leak(leak) => self.add_leak(process, leak),
             Entry::Picture(picture) => self.report.alive_at_exit.add(picture, process, &mut self.resolver),
             Entry::Fact(fact) => process.facts.push(*fact),
@@ -63,6 +64,17 @@ impl Collector {
             Entry::Sample { .. } => {}
         }
         None
+    }
+
+    /// For a process that died on its way out. It may have lived to tell some of these itself.
+    pub fn take_last_words(&mut self, process: &mut Process) {
+        for finding in std::mem::take(&mut process.unless_ended) {
+            let is_of_rule =
+                |&(at, _): &(usize, u64)| self.slots[at].item.as_ref().is_some_and(|item| item.rule == finding.rule);
+            if !process.findings.values().any(is_of_rule) {
+                self.add_finding(process, &finding);
+            }
+        }
     }
 
     /// Applies the counts among a process's facts. Call it once, when they are final.

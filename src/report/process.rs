@@ -3,7 +3,7 @@
 use super::model::{Alive, InCall, Origin, Unfinished, UnsetEvent};
 use super::stacks::{Resolver, Stack};
 use crate::record::{Fact, Header, Module, Site};
-use crate::rules::{Calls, Kind, SiteId};
+use crate::rules::{Calls, Finding, Kind, SiteId};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -19,6 +19,8 @@ pub struct Process {
     pub facts: Vec<Fact>,
     /// For each finding's id: the item that it went into, and the count that it added.
     pub findings: FxHashMap<u32, (usize, u64)>,
+    /// From [`Entry::Exiting`](crate::record::Entry::Exiting).
+    pub unless_ended: Vec<Finding>,
     pub ended: bool,
     stacks: FxHashMap<SiteId, Arc<Stack>>,
 }

@@ -186,6 +186,7 @@ impl Session {
         for ((reader, process), live) in self.records.values_mut().zip(live) {
             reasons.extend(reader.problems());
             if !process.ended && process.header.is_some() {
+                self.collector.take_last_words(process);
                 let knows_census =
                     live.as_ref().is_some_and(|live| live.is_whole && !live.facts.contains(&Fact::Unrecorded));
                 if let Some(live) = live {
