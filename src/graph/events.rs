@@ -18,6 +18,7 @@ impl Graph {
         self.with_object(event, op, |tx, slot| {
             (tx.d[slot].kind == Kind::Event && !tx.d[slot].is_deleted()).then(|| {
                 tx.hold(slot);
+                tx.trim_quarantine();
                 let command = tx.d.timeline.at(tx.d[slot].command).unwrap_or_default();
                 Wait { event: tx.d.token(slot), command: Ticket { domain: tx.d.id, command, queue: Id::default() } }
             })

@@ -183,15 +183,25 @@ impl Tx<'_> {
         let (settings, kept) = (&self.graph.settings, self.kept(slot, bytes));
         let Quarantine { queues: [others, events], bytes: total, .. } = &mut self.d.quarantine;
         *total += bytes;
-        if others.len() + events.len() >= settings.quarantine_objects {
-            let longer = usize::from(events.len() > others.len());
-            self.evict(longer);
+        // Surplus events wait for `trim_quarantine`, unless there are too many.
+        let is_of_events = events.len() > others.len();
+        if others.len() + events.len() >= settings.quarantine_objects << usize::from(is_of_events) {
+            self.evict(usize::from(is_of_events));
         }
         while self.d.quarantine.bytes > settings.quarantine_bytes && self.d.quarantine.queues[0].len() > 0 {
             cold_path();
             self.evict(0);
         }
         self.d.quarantine.queues[usize::from(kept.kind == Kind::Event)].push(kept);
+    }
+
+    /// Before a wait, when the thread has time to spare and the device has work.
+    pub(super) fn trim_quarantine(&mut self) {
+        let [others, events] = self.d.quarantine.queues.each_ref().map(Fifo::len);
+        let surplus = (others + events).saturating_sub(self.graph.settings.quarantine_objects);
+        let surplus = surplus.min(events.saturating_sub(others));
+        self.op.due.rest.reserve(surplus.saturating_sub(1));
+        (0..surplus).for_each(|_| self.evict(1));
     }
 
     #[inline(always)]

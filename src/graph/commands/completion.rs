@@ -8,9 +8,6 @@ use crate::graph::{Graph, Handle, Later, Op, Tx};
 use crate::trace::Change;
 use smallvec::SmallVec;
 
-/// A vacant place keeps its lists for the next command, unless they are longer than this.
-const LONGEST_KEPT: usize = 64;
-
 /// How the application learnt that a command has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Proof {
@@ -28,6 +25,7 @@ impl Graph {
     /// Stands for all that is on `queue` now, for `finished`.
     pub fn before_finish(&self, op: &mut Op, queue: Handle) -> Option<Ticket> {
         self.with_object(queue, op, |tx, slot| {
+            tx.trim_quarantine();
             let command = CommandId { place: NO_SLOT, serial: tx.d.timeline.last_serial };
             Ticket { domain: tx.d.id, command, queue: tx.d.id_of(slot) }
         })
@@ -195,7 +193,7 @@ impl Tx<'_> {
         }
         let command = &mut timeline.commands[place as usize];
         command.serial = 0;
-        let (holds, has_host_effects) = (std::mem::take(&mut command.holds), command.host.is_some());
+        let has_host_effects = command.host.is_some();
         timeline.vacant.push(place);
         let is_doomed = serial <= timeline.last_doomed;
         let is_proven = proof == Proof::Wait && !timeline.has_several_threads && !is_doomed;
@@ -208,16 +206,10 @@ impl Tx<'_> {
             object.flags |= if is_proven { flag::WAITED_FOR } else { 0 };
             self.drop_hold(event);
         }
-        for &held in &holds {
+        while let Some(held) = self.d.timeline.commands[place as usize].holds.pop() {
             self.drop_hold(held);
         }
         self.drop_hold(queue_slot);
-        let command = &mut self.d.timeline.commands[place as usize];
-        if holds.len() <= LONGEST_KEPT {
-            command.holds = holds;
-        } else {
-            command.after = Vec::new();
-        }
         next
     }
 

@@ -63,8 +63,8 @@ pub struct Command {
     follows_all: bool,
     /// The barrier that was its queue's last when it came.
     barrier: CommandId,
-    pub holds: Vec<Slot>,
-    pub after: Vec<CommandId>,
+    pub holds: SmallVec<[Slot; 8]>,
+    pub after: SmallVec<[CommandId; 2]>,
     pub host: Option<Box<HostEffects>>,
 }
 
@@ -122,8 +122,7 @@ impl Timeline {
     pub fn draft(&mut self) -> (Place, &mut Command) {
         let place = self.vacant.last().copied().unwrap_or_else(|| self.grow());
         let command = &mut self.commands[place as usize];
-        command.holds.clear();
-        command.after.clear();
+        (command.holds, command.after) = Default::default();
         (place, command)
     }
 

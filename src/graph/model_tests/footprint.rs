@@ -11,12 +11,14 @@ struct Churn {
     listener: &'static Listener,
     last_handle: Handle,
     rules: Vec<Rule>,
+    /// How many deferred releases the driver has got.
+    released: usize,
 }
 
 impl Churn {
     fn new() -> Churn {
         let (graph, listener) = new_graph(256, false);
-        Churn { graph, listener, last_handle: 0, rules: Vec::new() }
+        Churn { graph, listener, last_handle: 0, rules: Vec::new(), released: 0 }
     }
 
     fn call<T>(&mut self, operation: impl FnOnce(&Graph, &mut Op) -> T) -> T {
@@ -24,7 +26,10 @@ impl Churn {
         op.site = SiteId(1);
         let result = operation(&self.graph, &mut op);
         self.rules.extend(op.findings.iter().map(|finding| finding.rule));
-        op.due.take_each(|deferred| self.graph.settled(deferred));
+        op.due.take_each(|deferred| {
+            self.released += 1;
+            self.graph.settled(deferred);
+        });
         result
     }
 
@@ -97,6 +102,20 @@ fn a_program_that_never_waits_levels_off() {
     let queue = churn.create(Kind::Queue, context);
     churn.assert_levels_off(40_000, |churn| churn.round(context, queue, None));
     assert_eq!(churn.rules, [Rule::Backlog]);
+}
+
+#[test]
+fn surplus_events_leave_the_quarantine_at_a_wait_or_at_twice_its_size() {
+    let mut churn = Churn::new();
+    let context = churn.create(Kind::Context, 0);
+    let queue = churn.create(Kind::Queue, context);
+    for _ in 0..600 {
+        let event = churn.create(Kind::Event, context);
+        churn.release(event, Class::Event);
+    }
+    assert_eq!(churn.released, 600 - 2 * 256);
+    churn.call(|graph, op| graph.before_finish(op, queue));
+    assert_eq!(churn.released, 600 - 256);
 }
 
 #[test]
