@@ -35,10 +35,16 @@ fn a_death_during_exit_names_the_commands_that_were_pending() {
     let run = hazard.with(&["during"]).run(&[], false);
     assert_eq!((run.status, run.rules()), (Some(128 + 9), vec!["pending-at-exit"]), "{}", run.stderr);
     assert_eq!(place(&run.findings()[0]), "dies_in_exit.c:13");
-    for (mode, status) in [("before", 128 + 9), ("never", 0)] {
+    for (mode, status) in [("before", 128 + 9), ("after", 128 + 9), ("never", 0)] {
         let run = hazard.with(&[mode]).run(&[], false);
         assert_eq!((run.status, run.rules()), (Some(status), vec![]), "{}", run.stderr);
     }
+}
+
+#[test]
+fn a_count_query_comes_after_the_releases_that_another_thread_makes_for_the_quarantine() {
+    let run = Hazard::built(Lab::new(Driver::Icd("counts-children")), "count_during_wait.c", &[]).run(&[], false);
+    assert_eq!(run.status, Some(0), "{}", run.stderr);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use crate::record::write::undisturbed;
 use crate::{stack, trace};
 use opencl_sys as cl;
 use std::mem::ManuallyDrop;
+use std::time::{Duration, Instant};
 
 /// Fills an output parameter of ours, to tell whether the driver wrote it.
 pub const UNWRITTEN: i32 = i32::MAX;
@@ -83,6 +84,19 @@ pub fn settle(state: &'static State, thread: &Thread, op: &mut Op, call: &'stati
         state.guarded(thread, || state.report(op, || stack::capture(call)));
     }
     make_due_releases(state, op);
+    if !op.due.is_empty() {
+        await_releases_elsewhere(state, op);
+    }
+}
+
+/// Bounded, as the other thread may be stuck in the driver.
+#[cold]
+fn await_releases_elsewhere(state: &State, op: &mut Op) {
+    let began = Instant::now();
+    while state.graph.is_settling(&mut op.due) && began.elapsed() < Duration::from_secs(1) {
+        undisturbed(|| std::thread::sleep(Duration::from_micros(50)));
+    }
+    op.due.stop_waiting();
 }
 
 #[inline(always)]
@@ -294,10 +308,6 @@ impl Call<'_> {
     pub fn drain(&mut self, handle: Handle) {
         self.graph(|graph, op| graph.drain(op, handle));
         self.settle();
-        // Bounded, as the other thread may be stuck in the driver.
-        for _ in (0..2000).take_while(|_| self.state.graph.is_settling(handle)) {
-            undisturbed(|| std::thread::sleep(std::time::Duration::from_micros(500)));
-        }
     }
 
     #[inline]
@@ -341,9 +351,6 @@ impl Call<'_> {
         let (handle, class) = (self.argument(0), self.entry.class());
         self.take_stack();
         if self.admit(Purpose::Release) {
-            if class == Class::Context && self.state.graph.is_settling(handle) {
-                self.drain(handle);
-            }
             self.graph(|graph, op| graph.release(op, handle, class));
         }
         self.forward();

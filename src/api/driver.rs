@@ -6,6 +6,7 @@ use super::entry::Entry;
 use super::types::{Text, Word};
 use crate::graph::{ArgumentType, Class, ContextTraits, Deferred, Handle};
 use crate::process::thread::Thread;
+use crate::record::write::undisturbed;
 use crate::rules::Kind;
 use opencl_sys as cl;
 use std::ffi::CStr;
@@ -16,7 +17,7 @@ use std::sync::atomic::Ordering::Acquire;
 pub unsafe fn call(entry: &Entry, words: &[u64]) -> Option<u64> {
     let target = entry.targets[0].load(Acquire);
     // SAFETY: the target came from the entry's own slot, and the arguments are the caller's promise.
-    (target != 0).then(|| Thread::on_own_behalf(|| unsafe { (entry.forward)(target, words) }))
+    (target != 0).then(|| undisturbed(|| Thread::on_own_behalf(|| unsafe { (entry.forward)(target, words) })))
 }
 
 /// Fills `buffer` from a `clGet*Info` call, and returns the size of the whole answer. `about` are the

@@ -262,7 +262,7 @@ impl Tx<'_> {
         // A free needs a context that the application still owns.
         let is_safe = !self.d.quarantine.is_closed() && !self.d.timeline.is_guessing;
         if self.d[slot].has(flag::FREE_POSTPONED) && is_safe && !self.quarantine(slot) {
-            self.make_due(self.kept(slot, 0));
+            self.make_due(self.kept(slot, 0), false);
         }
         self.d[slot].flags &= !flag::FREE_POSTPONED;
     }

@@ -4,9 +4,10 @@ use super::domain::Domain;
 use super::object::{Slot, flag};
 use super::picture::{self, Folder};
 use super::{Graph, Op};
-use crate::rules::{Calls, Kept, Kind, Leak, Name, Picture, Relation, SiteId};
+use crate::rules::{Calls, Finding, Kept, Kind, Leak, Name, Picture, Relation, SiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::SeqCst;
 
 const NAMES_SHOWN: usize = 4;
 
@@ -22,9 +23,16 @@ struct Group {
 }
 
 impl Graph {
-    /// The `pending-at-exit` findings, were the process to end now.
-    pub fn judge_pending(&self, op: &mut Op) {
-        self.all_domains().for_each(|domain| self.with(domain, op, |tx| tx.report_pending_at_exit()));
+    /// Gives `tell` the `pending-at-exit` findings, were the process to end now. The host hears when they are outdated.
+    pub fn judge_pending(&self, mut op: Op, tell: impl FnOnce(Vec<Finding>)) {
+        self.pending_is_current.store(true, SeqCst);
+        self.all_domains().for_each(|domain| self.with(domain, &mut op, |tx| tx.report_pending_at_exit()));
+        if !op.findings.is_empty() {
+            tell(op.findings);
+        }
+        if !self.pending_is_current.load(SeqCst) {
+            self.host.outdate_pending();
+        }
     }
 
     /// The leaks and a picture of all that is alive. `pending-at-exit` findings go into `op`.

@@ -85,6 +85,8 @@ pub trait Host: Sync {
     /// Whether such a finding has been told, so that the next needs no costly detail.
     fn has_reported(&self, rule: Rule, kind: Kind, site: SiteId) -> bool;
     fn changed(&self, change: &Change);
+    /// What `judge_pending` found may no longer hold.
+    fn outdate_pending(&self);
 }
 
 #[derive(Clone, Debug)]
@@ -116,6 +118,8 @@ pub struct Graph {
     transfer_clock: AtomicU64,
     /// Objects can come into being unseen, so an unknown handle may be valid.
     adopting: AtomicBool,
+    /// No command has been retired since `judge_pending`.
+    pending_is_current: AtomicBool,
 }
 
 /// Aligned so that two contexts never share a cache line.
@@ -199,7 +203,7 @@ impl Op {
     /// If not, there has been no finding, and one release at most has come due.
     #[inline(always)]
     pub fn has_memory(&self) -> bool {
-        self.findings.capacity() | self.later.capacity() | self.due.rest.capacity() != 0
+        self.findings.capacity() | self.later.capacity() | self.due.rest.capacity() | self.due.elsewhere.capacity() != 0
     }
 
     /// Stands in for the drop, which costs more than seeing that there is nothing to drop.
@@ -228,6 +232,7 @@ impl Graph {
             trends: Mutex::default(),
             transfer_clock: AtomicU64::new(0),
             adopting: AtomicBool::new(false),
+            pending_is_current: AtomicBool::new(false),
         }
     }
 

@@ -22,6 +22,8 @@ pub struct Deferred {
     /// The function that frees an allocation.
     pub free: usize,
     domain: DomainId,
+    /// It is among the domain's `releases_under_way`, which another thread's drain waits for.
+    is_counted: bool,
 }
 
 /// One that is not yet due.
@@ -49,12 +51,18 @@ pub struct Quarantine {
 pub struct Due {
     first: Option<Deferred>,
     pub(super) rest: Vec<Deferred>,
+    /// Domains that were drained while another thread was making their releases. The caller must wait for those too.
+    pub(super) elsewhere: Vec<DomainId>,
 }
 
 impl Due {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.first.is_none()
+        self.first.is_none() && self.elsewhere.is_empty()
+    }
+
+    pub fn stop_waiting(&mut self) {
+        self.elsewhere.clear();
     }
 
     #[inline(always)]
@@ -67,13 +75,6 @@ impl Due {
                 self.rest.drain(..).for_each(|deferred| release(&deferred));
             }
         }
-    }
-}
-
-impl Deferred {
-    /// A build fails while a kernel exists, and a free needs its context: another thread's drain waits for these.
-    fn holds_others_up(&self) -> bool {
-        self.kind == Kind::Kernel || self.kind.is_allocation()
     }
 }
 
@@ -101,15 +102,16 @@ impl Graph {
     /// To be called when a due release has been made.
     #[inline(always)]
     pub fn settled(&self, deferred: &Deferred) {
-        if deferred.holds_others_up() {
+        if deferred.is_counted {
             cold_path();
             self.shelf(deferred.domain).releases_under_way.fetch_sub(1, AcqRel);
         }
     }
 
-    /// Whether another thread is still making releases that it took from the quarantine of `handle`'s context.
-    pub fn is_settling(&self, handle: Handle) -> bool {
-        self.index.get(handle).is_some_and(|entry| self.shelf(entry.domain()).releases_under_way.load(Acquire) > 0)
+    /// Whether other threads are still making releases that `due` must come after. Its own must have been made.
+    pub fn is_settling(&self, due: &mut Due) -> bool {
+        due.elsewhere.retain(|&domain| self.shelf(domain).releases_under_way.load(Acquire) > 0);
+        !due.elsewhere.is_empty()
     }
 }
 
@@ -186,11 +188,11 @@ impl Tx<'_> {
         // Surplus events wait for `trim_quarantine`, unless there are too many.
         let is_of_events = events.len() > others.len();
         if others.len() + events.len() >= settings.quarantine_objects << usize::from(is_of_events) {
-            self.evict(usize::from(is_of_events));
+            self.evict(usize::from(is_of_events), false);
         }
         while self.d.quarantine.bytes > settings.quarantine_bytes && self.d.quarantine.queues[0].len() > 0 {
             cold_path();
-            self.evict(0);
+            self.evict(0, false);
         }
         self.d.quarantine.queues[usize::from(kept.kind == Kind::Event)].push(kept);
     }
@@ -201,30 +203,31 @@ impl Tx<'_> {
         let surplus = (others + events).saturating_sub(self.graph.settings.quarantine_objects);
         let surplus = surplus.min(events.saturating_sub(others));
         self.op.due.rest.reserve(surplus.saturating_sub(1));
-        (0..surplus).for_each(|_| self.evict(1));
+        (0..surplus).rev().for_each(|left| self.evict(1, left == 0));
     }
 
     #[inline(always)]
-    fn evict(&mut self, queue: usize) {
+    fn evict(&mut self, queue: usize, ends_batch: bool) {
         if let Some(&Kept { handle, kind, free, bytes }) = self.d.quarantine.queues[queue].pop() {
             self.d.quarantine.bytes -= bytes;
-            self.make_due(Kept { handle, kind, free, bytes });
+            self.make_due(Kept { handle, kind, free, bytes }, ends_batch);
         }
     }
 
     pub(super) fn drain(&mut self) {
-        self.d.quarantine.bytes = 0;
-        for queue in [1, 0] {
-            while let Some(&kept) = self.d.quarantine.queues[queue].pop() {
-                self.make_due(kept);
-            }
+        if self.graph.shelf(self.d.id).releases_under_way.load(Acquire) > 0 {
+            self.op.due.elsewhere.push(self.d.id);
         }
+        let [others, events] = self.d.quarantine.queues.each_ref().map(Fifo::len);
+        (1..=events + others).for_each(|nth| self.evict(usize::from(nth <= events), nth == events + others));
     }
 
     #[inline(always)]
-    pub(super) fn make_due(&mut self, Kept { handle, kind, free, .. }: Kept) {
-        let deferred = Deferred { handle, kind, context: self.d.context, free, domain: self.d.id };
-        if deferred.holds_others_up() {
+    pub(super) fn make_due(&mut self, Kept { handle, kind, free, .. }: Kept, ends_batch: bool) {
+        // A build fails while a kernel exists, and a free needs its context.
+        let is_counted = ends_batch || kind == Kind::Kernel || kind.is_allocation();
+        let deferred = Deferred { handle, kind, context: self.d.context, free, domain: self.d.id, is_counted };
+        if is_counted {
             cold_path();
             self.graph.shelf(deferred.domain).releases_under_way.fetch_add(1, AcqRel);
         }

@@ -66,7 +66,7 @@ options! {
     stack_depth: u16 = "64", "FRAMES",
         "The most frames kept of each call stack";
     quarantine_objects: u32 = "256", "COUNT",
-        "Released objects kept per context so that their addresses are not reused; 0 turns this off";
+        "Released objects kept per context so that their addresses are not reused (with events, up to twice as many); 0 turns this off";
     quarantine_bytes: Size = "64M", "SIZE",
         "Memory that those objects may hold per context; 0 turns the quarantine off";
     growth_objects: u64 = "4096", "COUNT",

@@ -39,10 +39,13 @@ static ELF_DESTRUCTOR: extern "C" fn() = {
 /// The main thread's thread-locals are the first things that `exit` destroys.
 struct Herald;
 
-/// To be called on the main thread.
+/// Registering takes the dynamic linker's lock, so this is only for the thread that has just loaded the layer.
 pub(super) fn listen_for_start() {
     thread_local!(static HERALD: Herald = const { Herald });
-    let _ = HERALD.try_with(|_| ());
+    // SAFETY: it has no preconditions.
+    if unsafe { libc::syscall(libc::SYS_gettid) } == libc::c_long::from(std::process::id() as i32) {
+        let _ = HERALD.try_with(|_| ());
+    }
 }
 
 impl Drop for Herald {
@@ -53,13 +56,7 @@ impl Drop for Herald {
         else {
             return;
         };
-        state.guarded(thread, || {
-            let mut op = thread.op();
-            state.graph.judge_pending(&mut op);
-            if !op.findings.is_empty() {
-                state.recorder.note_exiting(op.findings);
-            }
-        });
+        state.guarded(thread, || state.graph.judge_pending(thread.op(), |found| state.recorder.note_exiting(found)));
     }
 }
 

@@ -70,6 +70,9 @@ pub fn start() -> bool {
             thread::init();
             // SAFETY: the handler only stores to atomics and thread-locals, and closes a descriptor.
             unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
+            if options.record.is_some() {
+                exit::listen_for_start();
+            }
             State::install(options, false);
         });
     });

@@ -201,7 +201,6 @@ impl Recorder {
     }
 
     pub fn note_exiting(&self, pending: Vec<Finding>) {
-        let _outlet = lock(&self.outlet);
         self.append(&[Entry::Exiting(pending)]);
     }
 
@@ -285,6 +284,10 @@ impl Host for Recorder {
 
     fn has_reported(&self, rule: Rule, kind: Kind, site: SiteId) -> bool {
         lock(&self.seen).contains_key(&(rule, kind, site))
+    }
+
+    fn outdate_pending(&self) {
+        self.note_exiting(Vec::new());
     }
 
     fn changed(&self, change: &Change) {

@@ -133,9 +133,6 @@ impl Thread {
         // SAFETY: it has no preconditions.
         self.id.set(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
         self.cell.set(Some(state.recorder.cell()));
-        if self.id.get() == std::process::id() && state.options.record.is_some() {
-            super::exit::listen_for_start();
-        }
         if let Some(&key) = KEY.get() {
             // SAFETY: the key is valid, and the value is only there to make its destructor run.
             unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(self).cast()) };

@@ -30,7 +30,8 @@ pub enum Entry {
         millis: u64,
         finding: Finding,
     },
-    /// What was pending when the exit began. It only counts if there is no `End`: it may be why the exit failed.
+    /// What was pending when the exit began. It may be why the exit failed, so it counts if there is no `End`.
+    /// A later one replaces it.
     Exiting(Vec<Finding>),
     Leak(Leak),
     /// What was alive at exit.

@@ -178,7 +178,7 @@ impl Cells {
     }
 }
 
-/// Runs system calls of ours so that they neither cancel the thread nor change its `errno`.
+/// Runs calls of ours so that they neither cancel the thread nor change its `errno`.
 pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
     const CANCEL_DISABLE: c_int = 1;
     unsafe extern "C" {

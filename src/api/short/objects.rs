@@ -97,7 +97,7 @@ impl Step {
             }
         });
         if let Some(span) = span {
-            span.end(status, || Outcome::of(self.op.made, handle));
+            span.end(status, || Outcome::of(self.op.made.or_else(|| self.way.state.graph.name(handle)), handle));
         }
     }
 }
@@ -138,7 +138,7 @@ pub fn release<const TRACED: bool>(
     handle: Handle,
 ) -> Option<u64> {
     let class = entry.class();
-    let passing = if class == Class::Context { None } else { Thread::pass(&entry.call_name) }?;
+    let passing = Thread::pass(&entry.call_name)?;
     let (way, thread) = (Way { entry, state, target }, passing.thread);
     let span = way.admit::<TRACED, _>(thread, (handle, class), |name| name)?;
     let mut step = way.step(thread, way.take_stack(&passing));

@@ -7,6 +7,7 @@ use crate::graph::object::{Id, NO_SLOT, Slot, flag};
 use crate::graph::{Graph, Handle, Later, Op, Tx};
 use crate::trace::Change;
 use smallvec::SmallVec;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// How the application learnt that a command has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,6 +115,9 @@ impl Tx<'_> {
         while let Some(id) = open.pop() {
             let Some(command) = self.d.timeline.get(id) else { continue };
             let (slot, follows_all) = (command.queue, command.follows_all);
+            if self.graph.pending_is_current.load(Relaxed) && self.graph.pending_is_current.swap(false, SeqCst) {
+                self.graph.host.outdate_pending();
+            }
             let queue = self.d.queue_mut(slot);
             let mut place = if follows_all || queue.in_order { queue.head } else { id.place };
             loop {
@@ -206,7 +210,7 @@ impl Tx<'_> {
             object.flags |= if is_proven { flag::WAITED_FOR } else { 0 };
             self.drop_hold(event);
         }
-        while let Some(held) = self.d.timeline.commands[place as usize].holds.pop() {
+        for &held in &std::mem::take(&mut self.d.timeline.commands[place as usize].holds) {
             self.drop_hold(held);
         }
         self.drop_hold(queue_slot);

@@ -61,6 +61,10 @@ impl Host for Listener {
         false
     }
 
+    fn outdate_pending(&self) {
+        unreachable!("no model test begins to exit");
+    }
+
     fn changed(&self, change: &Change) {
         let (object, state) = match *change {
             Change::Created { object, .. } => {

@@ -1,4 +1,4 @@
-/* Returns from main with a command that nobody waited for. Its exit handler then dies, or waits. */
+/* Returns from main with a command that nobody waited for. Its exit handlers then die, wait, or both. */
 #include "hazard.h"
 
 static void die(void) { raise(SIGKILL); }
@@ -14,5 +14,7 @@ int main(int argc, char **argv)
     CHECK(clReleaseMemObject(buffer));
     if (MODE("before"))
         die();
-    return atexit(MODE("during") ? die : wait_and_tear_down);
+    if (MODE("during") || MODE("after"))
+        atexit(die);
+    return MODE("during") ? 0 : atexit(wait_and_tear_down);
 }
