@@ -40,7 +40,9 @@ int main(void)
     pthread_t thread = start_thread(churn, NULL);
     for (int round = 0; round < ROUNDS; round++) {
         await_turn(2 * round + 1);
-        usleep(round);
+        /* Ever longer, so that some rounds meet the other thread's wait whatever the machine's speed. */
+        for (volatile int spin = 0; spin < 300 * round; spin++)
+            ;
         ASSERT(count() == at_rest);
         atomic_fetch_add(&turn, 1);
     }
