@@ -11,6 +11,8 @@ mod cli;
 #[cfg(any(not(feature = "cli"), test))]
 mod graph;
 mod options;
+#[cfg(any(not(feature = "cli"), test))]
+mod prefetch;
 #[cfg(feature = "cli")]
 mod probes;
 #[cfg(any(not(feature = "cli"), test))]

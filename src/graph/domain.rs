@@ -11,6 +11,7 @@ use super::object::{Birth, History, Id, NO_SLOT, Object, Slot, Token, flag};
 use super::objects::Objects;
 use super::quarantine::Quarantine;
 use super::{Graph, Handle, Op};
+use crate::prefetch::prefetch;
 use crate::rules::{Kind, SiteId};
 use std::collections::BTreeMap;
 use std::hint::cold_path;
@@ -62,13 +63,15 @@ struct Deletions {
 impl Deletions {
     /// Returns the one that makes room for it.
     #[inline(always)]
-    fn push(&mut self, id: Id) -> Option<Id> {
+    fn push(&mut self, id: Id, objects: &[Object]) -> Option<Id> {
         let Ok(ring) = <&mut [Id; REMEMBERED_DELETIONS]>::try_from(&mut self.ids[..]) else {
             cold_path();
             self.ids.push(id);
             return None;
         };
         self.oldest = self.oldest.wrapping_add(1);
+        let soon_forgotten = ring[self.oldest.wrapping_add(2) % REMEMBERED_DELETIONS];
+        prefetch(objects.as_ptr().wrapping_add(soon_forgotten.slot as usize));
         Some(std::mem::replace(&mut ring[self.oldest.wrapping_sub(1) % REMEMBERED_DELETIONS], id))
     }
 }
@@ -181,7 +184,9 @@ impl Domain {
 
     #[inline(always)]
     pub fn remember_deleted(&mut self, id: Id, kind: Kind, graph: &Graph) {
-        if let Some(oldest) = self.deleted[usize::from(kind == Kind::Event)].push(id).and_then(|id| self.resolve(id)) {
+        if let Some(oldest) =
+            self.deleted[usize::from(kind == Kind::Event)].push(id, &self.objects).and_then(|id| self.resolve(id))
+        {
             self.forget(oldest, graph);
         }
     }

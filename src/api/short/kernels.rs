@@ -49,11 +49,14 @@ impl Way {
         let (thread, queue, kernel) = (passing.thread, words[0] as Handle, words[1] as Handle);
         let waits = Ptr::<Handle>::from_word(words[N - 2]).slice(words[N - 3] as u32 as usize);
         let mut step = self.step(thread, self.take_stack(&passing));
-        let ticket = self.state.guarded(
+        // Not the closure's result, whose copying would stall the processor.
+        let mut ticket = None;
+        self.state.guarded(
             thread,
             #[inline(always)]
-            || self.state.graph.quick_launch(&mut step.op, &thread.home, queue, kernel, waits),
-        )?;
+            || ticket = self.state.graph.quick_launch(&mut step.op, &thread.home, queue, kernel, waits),
+        );
+        let ticket = ticket?;
         let (wanted, mut event) = (Ptr::<Handle>::from_word(words[N - 1]), NO_EVENT);
         if !wanted.is_null() {
             words[N - 1] = (&raw mut event) as u64;

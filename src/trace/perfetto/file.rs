@@ -8,6 +8,7 @@
 //! It is never cut below a claimed chunk, because the chunk's owner would die of SIGBUS.
 
 use super::proto::{Room, spread_low};
+use crate::prefetch::prefetch;
 use std::fs::{File, OpenOptions};
 use std::hint::cold_path;
 use std::io::{self, Error, ErrorKind, IoSlice, Seek, SeekFrom, Write};
@@ -180,16 +181,6 @@ fn subtract_spread(from: u32, amount: u32) -> u32 {
     (from - amount) & 0x7f_7f7f
 }
 
-/// A lock waits for all earlier stores, so those to the trace should not have to wait for memory.
-#[inline(always)]
-fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has the instruction, and it takes any address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
-    }
-}
-
 /// Writing reserves the disk space, so a full disk is an error here and no SIGBUS later. It also makes the
 /// page faults several times cheaper than `fallocate` does.
 fn write_filler(mut file: &File, start: u64, size: usize) -> io::Result<()> {
@@ -299,6 +290,7 @@ impl Chunk {
         unsafe {
             let next = start.add(size as usize);
             self.next = next;
+            // A lock waits for all earlier stores, so those to the trace should not have to wait for memory.
             prefetch(next.wrapping_add(512));
             next.cast::<u32>().write_unaligned(head(FILLER, self.filler));
             // Until this one store, the old filler hides the others.
