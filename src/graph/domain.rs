@@ -11,7 +11,6 @@ use super::object::{Birth, History, Id, NO_SLOT, Object, Slot, Token, flag};
 use super::objects::Objects;
 use super::quarantine::Quarantine;
 use super::{Graph, Handle, Op};
-use crate::prefetch::prefetch;
 use crate::rules::{Kind, SiteId};
 use std::collections::BTreeMap;
 use std::hint::cold_path;
@@ -63,7 +62,7 @@ struct Deletions {
 impl Deletions {
     /// Returns the one that makes room for it.
     #[inline(always)]
-    fn push(&mut self, id: Id, objects: &[Object]) -> Option<Id> {
+    fn push(&mut self, id: Id, objects: &Objects) -> Option<Id> {
         let Ok(ring) = <&mut [Id; REMEMBERED_DELETIONS]>::try_from(&mut self.ids[..]) else {
             cold_path();
             self.ids.push(id);
@@ -71,7 +70,7 @@ impl Deletions {
         };
         self.oldest = self.oldest.wrapping_add(1);
         let soon_forgotten = ring[self.oldest.wrapping_add(2) % REMEMBERED_DELETIONS];
-        prefetch(objects.as_ptr().wrapping_add(soon_forgotten.slot as usize));
+        objects.prefetch(soon_forgotten.slot);
         Some(std::mem::replace(&mut ring[self.oldest.wrapping_sub(1) % REMEMBERED_DELETIONS], id))
     }
 }

@@ -8,6 +8,7 @@ use super::domain::DomainId;
 use super::object::Slot;
 use super::segments::boxed_array;
 use super::{Handle, Lock, Locked};
+use crate::prefetch::prefetch;
 use crate::rules::Kind;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -81,6 +82,12 @@ impl Index {
         let found = shard.entry(handle);
         fence(Acquire);
         if shard.version.load(Relaxed) == version & !1 { found } else { shard.entry_locked(handle) }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, handle: Handle) {
+        let table = self.shard(handle).table();
+        prefetch(table.as_ptr().wrapping_add(home(handle) & table.len().wrapping_sub(1)));
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ use super::domain::DomainId;
 use super::index::{GOLDEN, Index};
 use super::object::{Id, Object, Slot, flag};
 use super::validity::Class;
+use crate::prefetch::prefetch;
 use std::ops::{Deref, DerefMut};
 
 const MOST_HINTS: usize = 1 << 13;
@@ -49,6 +50,14 @@ impl Objects {
     #[inline(always)]
     pub fn resolve(&self, id: Id) -> Option<&Object> {
         self.get(id.slot as usize).filter(|object| object.generation == id.generation && id.generation != 0)
+    }
+
+    /// `slot` may be out of date.
+    #[inline(always)]
+    pub fn prefetch(&self, slot: Slot) {
+        let object = self.slots.as_ptr().wrapping_add(slot as usize);
+        prefetch(object);
+        prefetch(object.wrapping_add(1).wrapping_byte_sub(1));
     }
 
     #[inline(always)]

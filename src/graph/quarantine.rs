@@ -31,6 +31,8 @@ pub struct Deferred {
 pub(super) struct Kept {
     handle: Handle,
     kind: Kind,
+    /// Its own and that of its address's earlier owner.
+    slots: [Slot; 2],
     free: usize,
     bytes: u64,
 }
@@ -177,7 +179,8 @@ impl Tx<'_> {
         let object = &self.d[slot];
         let free =
             if let Some(Detail::Allocation(allocation)) = object.detail.as_deref() { allocation.free } else { 0 };
-        Kept { handle: object.handle, kind: object.kind, free, bytes }
+        let slots = [slot, object.earlier.map_or(slot, |earlier| earlier.slot())];
+        Kept { handle: object.handle, kind: object.kind, slots, free, bytes }
     }
 
     #[inline(always)]
@@ -208,9 +211,12 @@ impl Tx<'_> {
 
     #[inline(always)]
     fn evict(&mut self, queue: usize, ends_batch: bool) {
-        if let Some(&Kept { handle, kind, free, bytes }) = self.d.quarantine.queues[queue].pop() {
+        if let Some(&Kept { handle, kind, slots, free, bytes }) = self.d.quarantine.queues[queue].pop() {
             self.d.quarantine.bytes -= bytes;
-            self.make_due(Kept { handle, kind, free, bytes }, ends_batch);
+            // The driver is about to use the address again.
+            self.graph.index.prefetch(handle);
+            slots.into_iter().for_each(|slot| self.d.objects.prefetch(slot));
+            self.make_due(Kept { handle, kind, slots, free, bytes }, ends_batch);
         }
     }
 
