@@ -146,16 +146,7 @@ impl Graph {
             ticket.domain,
             op,
             #[inline(always)]
-            |tx| {
-                let queue = tx.d.resolve(ticket.queue).filter(|&queue| !tx.d[queue].is_deleted())?;
-                if event != 0 {
-                    let slot = tx.add_if_free(tx.birth_of_event(event, ticket.command, queue))?;
-                    tx.tell_created(slot);
-                    tx.attach_event(ticket.command, slot);
-                }
-                tx.accept(ticket.command, queue, map, proof);
-                Some(())
-            },
+            |tx| tx.accept::<false>(ticket, event, map, proof),
         );
         if is_done.is_none() {
             self.enqueued_unusually(op, ticket, event, map, proof);
@@ -176,16 +167,7 @@ impl Graph {
         if self.is_owned(event) && self.is_handed_out_again(op, event, &New::of(Kind::Event, 0)) {
             self.retain(op, std::mem::take(&mut event), Class::Event);
         }
-        let is_done = self.with(ticket.domain, op, |tx| {
-            let queue = tx.d.resolve(ticket.queue).filter(|&queue| !tx.d[queue].is_deleted())?;
-            if event != 0 {
-                let slot = tx.add(tx.birth_of_event(event, ticket.command, queue), None);
-                tx.attach_event(ticket.command, slot);
-            }
-            tx.accept(ticket.command, queue, map, proof);
-            Some(())
-        });
-        if is_done.is_none() {
+        if self.with(ticket.domain, op, |tx| tx.accept::<true>(ticket, event, map, proof)).is_none() {
             self.adopt(op, event, Kind::Event);
         }
     }
@@ -289,15 +271,26 @@ impl Tx<'_> {
         Some(id)
     }
 
+    /// Does nothing if the queue is gone, or if the event's address may be taken and is not `KNOWN_FREE`.
     #[inline(always)]
-    fn birth_of_event(&self, handle: Handle, id: CommandId, queue: Slot) -> Birth {
-        let is_pinned = self.d.timeline.get(id).is_some_and(|command| command.pins_event);
-        let flags = if is_pinned { flag::PINNED } else { 0 };
-        Birth { handle, kind: Kind::Event, parent: self.d[queue].parent, bytes: 0, flags }
-    }
-
-    #[inline(always)]
-    fn accept(&mut self, id: CommandId, queue: Slot, map: Option<&Map>, proof: Option<Proof>) {
+    fn accept<const KNOWN_FREE: bool>(
+        &mut self,
+        ticket: Ticket,
+        event: Handle,
+        map: Option<&Map>,
+        proof: Option<Proof>,
+    ) -> Option<()> {
+        let (id, queue) = (ticket.command, self.d.resolve(ticket.queue).filter(|&queue| !self.d[queue].is_deleted())?);
+        if event != 0 {
+            let is_pinned = self.d.timeline.get(id).is_some_and(|command| command.pins_event);
+            let flags = if is_pinned { flag::PINNED } else { 0 };
+            let birth = Birth { handle: event, kind: Kind::Event, parent: self.d[queue].parent, bytes: 0, flags };
+            let slot = match KNOWN_FREE {
+                true => self.add(birth, None),
+                false => self.add_if_free(birth).inspect(|&slot| self.tell_created(slot))?,
+            };
+            self.attach_event(id, slot);
+        }
         if let Some(map) = map {
             self.open_mapping(id, map);
         }
@@ -308,6 +301,7 @@ impl Tx<'_> {
             }
             None => self.watch_backlog(queue),
         }
+        Some(())
     }
 
     #[inline(always)]
