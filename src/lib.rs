@@ -21,6 +21,7 @@ mod record;
 mod report;
 mod rules;
 mod stack;
+mod sys;
 #[cfg(any(not(feature = "cli"), test))]
 mod trace;
 

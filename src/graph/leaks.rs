@@ -6,7 +6,7 @@ use super::picture::{self, Folder};
 use super::{Graph, Op};
 use crate::rules::{Calls, Finding, Kept, Kind, Leak, Name, Picture, Relation, SiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::SeqCst;
 
 const NAMES_SHOWN: usize = 4;
@@ -16,6 +16,8 @@ struct Group {
     count: u64,
     bytes: u64,
     names: Vec<Name>,
+    handles: Vec<(u64, u64)>,
+    labels: BTreeSet<String>,
     retains: BTreeMap<SiteId, u64>,
     releases: BTreeMap<SiteId, u64>,
     kept: BTreeMap<Kind, Kept>,
@@ -33,6 +35,16 @@ impl Graph {
         if !self.pending_is_current.load(SeqCst) {
             self.host.outdate_pending();
         }
+    }
+
+    /// Every object that is not deleted, and whether the application owns it.
+    pub fn living_handles(&self) -> Vec<(super::Handle, Kind, bool)> {
+        let mut handles = Vec::new();
+        for domain in self.all_domains() {
+            let d = self.shelf(domain).domain.lock();
+            handles.extend(d.alive().map(|slot| (d[slot].handle, d[slot].kind, d[slot].refs > 0)));
+        }
+        handles
     }
 
     /// The leaks and a picture of all that is alive. `pending-at-exit` findings go into `op`.
@@ -69,6 +81,8 @@ impl Group {
         for &slot in slots {
             let object = &d[slot];
             self.count += 1;
+            self.handles.push((object.serial, object.handle as u64));
+            self.labels.extend(object.label().map(str::to_owned));
             self.bytes += object.bytes;
             if self.names.len() < NAMES_SHOWN || Some(&object.name()) < self.names.last() {
                 self.names.push(object.name());
@@ -96,7 +110,8 @@ impl Group {
         self.picture.add(d, picture::reach(d, slots).into_iter(), |_| true);
     }
 
-    fn into_leak(self, site: SiteId, kind: Kind, witnesses: Vec<SiteId>) -> Leak {
+    fn into_leak(mut self, site: SiteId, kind: Kind, witnesses: Vec<SiteId>) -> Leak {
+        self.handles.sort_unstable();
         let calls =
             |tally: BTreeMap<SiteId, u64>| tally.into_iter().map(|(site, count)| Calls { site, count }).collect();
         Leak {
@@ -110,6 +125,10 @@ impl Group {
             keeps_alive: self.kept.into_values().rev().collect(),
             witnesses,
             surroundings: self.picture.finish(),
+            handles: self.handles.into_iter().map(|(_, handle)| handle).collect(),
+            labels: self.labels.into_iter().take(NAMES_SHOWN).collect(),
+            reachable: None,
+            kept_in: None,
         }
     }
 }

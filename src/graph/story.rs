@@ -48,6 +48,7 @@ pub fn bare_finding(rule: Rule, kind: Kind, message: String, verb: &str, site: S
         uncertain: false,
         witnesses: Vec::new(),
         surroundings: Picture::default(),
+        handle: None,
     }
 }
 
@@ -73,6 +74,7 @@ impl<'a> Tx<'a> {
     pub(super) fn finding<'t>(&'t mut self, rule: Rule, slot: Slot, message: String, verb: &str) -> Draft<'t, 'a> {
         let mut finding = bare_finding(rule, self.d[slot].kind, message, verb, self.op.site);
         finding.witnesses = self.d.witnesses(self.d.witness_of(self.op));
+        finding.handle = Some(self.d[slot].handle as u64);
         Draft { tx: self, finding, involved: vec![slot] }
     }
 

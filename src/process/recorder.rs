@@ -195,6 +195,10 @@ impl Recorder {
         self.emit(&[Entry::Incomplete(reason.to_owned())]);
     }
 
+    pub fn weakened(&self, how: &str) {
+        self.emit(&[Entry::Weakened(how.to_owned())]);
+    }
+
     /// Neither locks nor allocates, for when checking is turned off.
     pub fn note_incomplete(&self, reason: std::fmt::Arguments) {
         self.file.as_ref().inspect(|file| file.append_incomplete(reason));
@@ -245,7 +249,7 @@ impl Recorder {
         let is_clean = leaks.is_empty() && lock(&self.outlet).printer.is_none();
         let facts = lock(&self.cells)
             .facts()
-            .filter(|fact| matches!(fact, Fact::Repeats { .. } | Fact::Skipped { .. }))
+            .filter(|fact| matches!(fact, Fact::Repeats { .. } | Fact::Skipped { .. } | Fact::Checked { .. }))
             .collect::<Vec<_>>();
         let entries: Vec<_> =
             facts.into_iter().map(Entry::Fact).chain(leaks.into_iter().map(Entry::Leak)).chain([Entry::End]).collect();

@@ -14,6 +14,8 @@ const SKIPPED: u64 = 3;
 const IN_CALL: u64 = 4;
 const UNSET_USER_EVENT: u64 = 5;
 const UNRECORDED: u64 = 6;
+const CHECKED: u64 = 7;
+const PENDING: u64 = 8;
 
 #[derive(Debug, Default)]
 #[repr(C, align(64))]
@@ -61,6 +63,10 @@ impl Cell {
             Fact::Alive(tally) => self.store([ALIVE, about(tally.site, tally.kind), tally.count, tally.bytes]),
             Fact::Repeats { finding, count } => self.store([REPEATS, finding.into(), count]),
             Fact::Unrecorded => self.store([UNRECORDED]),
+            Fact::Checked { contexts, objects, commands } => self.store([CHECKED, contexts, objects, commands]),
+            Fact::Pending { queue, site, commands } => {
+                self.store([PENDING, about(site, queue.kind), queue.serial, commands]);
+            }
             Fact::Skipped { count } => self.store([SKIPPED, count]),
             Fact::InCall { thread, call: CallName([a, b, c, d, e, f]), site } => {
                 self.store([IN_CALL, u64::from(site.0) | u64::from(thread) << 32, a, b, c, d, e, f]);
@@ -120,6 +126,8 @@ fn decode([tag, about, a, b, c, d, e, f]: [u64; 8]) -> Option<Fact> {
         IN_CALL => Fact::InCall { thread: high, call: CallName([a, b, c, d, e, f]), site },
         UNSET_USER_EVENT => Fact::UnsetUserEvent { event: Name { kind: kind?, serial: a }, site, waiters: b },
         UNRECORDED => Fact::Unrecorded,
+        CHECKED => Fact::Checked { contexts: about, objects: a, commands: b },
+        PENDING => Fact::Pending { queue: Name { kind: kind?, serial: a }, site, commands: b },
         _ => return None,
     })
 }

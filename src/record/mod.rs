@@ -44,6 +44,8 @@ pub enum Entry {
     Fact(Fact),
     /// Why checking was not whole.
     Incomplete(String),
+    /// A sentence that names a function which clsan does not know, and the checks that its call has weakened.
+    Weakened(String),
     /// Leaks were judged, and all of them precede this line.
     End,
 }
@@ -115,4 +117,8 @@ pub enum Fact {
     UnsetUserEvent { event: Name, site: SiteId, waiters: u64 },
     /// The process can no longer append to its record, nor perhaps remove this file.
     Unrecorded,
+    /// What was checked so far. There is one for each context, so add them up.
+    Checked { contexts: u64, objects: u64, commands: u64 },
+    /// A queue, created at `site`, and how many of its commands nobody has waited for.
+    Pending { queue: Name, site: SiteId, commands: u64 },
 }

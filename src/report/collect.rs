@@ -61,7 +61,7 @@ impl Collector {
             Entry::Fact(fact) => process.facts.push(*fact),
             Entry::Incomplete(reason) => self.report.incomplete.push(format!("{}: {reason}", process.origin())),
             Entry::End => process.ended = true,
-            Entry::Sample { .. } => {}
+            Entry::Sample { .. } | Entry::Weakened(_) => {}
         }
         None
     }

@@ -29,6 +29,9 @@ pub struct Finding {
     /// Calls by the thread that made the context. They name the test when the blamed call is on a worker thread.
     pub witnesses: Vec<SiteId>,
     pub surroundings: Picture,
+    /// The handle or pointer that the finding is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handle: Option<u64>,
 }
 
 /// One line of a story: `text` then " by clFoo" and its stack, or `text` alone if there is no site.
@@ -54,6 +57,27 @@ pub struct Leak {
     pub keeps_alive: Vec<Kept>,
     pub witnesses: Vec<SiteId>,
     pub surroundings: Picture,
+    /// Oldest first. The graph gives all of them, and a record keeps as many as there are `names`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub handles: Vec<u64>,
+    /// The first few distinct ones: a kernel's function, or an event's command as `clEnqueueNDRangeKernel "bump"`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    /// Whether the program's memory still had every one of the handles. `None` if that is unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reachable: Option<bool>,
+    /// The global variable through which it had the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_in: Option<Global>,
+}
+
+/// A place in a module's writable data.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Global {
+    /// A module of the record.
+    pub module: u32,
+    /// A virtual address of that ELF file.
+    pub address: u64,
 }
 
 /// How often a site was called. `SiteId::NONE` stands for the sites that a full history had no room for.

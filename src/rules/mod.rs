@@ -3,7 +3,7 @@
 mod finding;
 mod kind;
 
-pub use finding::{Calls, Edge, Finding, Kept, Leak, Node, Picture, Relation, SiteId, State, Step};
+pub use finding::{Calls, Edge, Finding, Global, Kept, Leak, Node, Picture, Relation, SiteId, State, Step};
 pub use kind::{Bytes, Kind, Name};
 use serde::{Deserialize, Serialize};
 

@@ -1,0 +1,1 @@
+//! Running a driver in a child process that may crash or hang.

@@ -1,0 +1,1 @@
+//! Starting the checked program, and following its processes.
