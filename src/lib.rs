@@ -10,6 +10,8 @@ mod api;
 mod cli;
 #[cfg(any(not(feature = "cli"), test))]
 mod graph;
+#[allow(dead_code)]
+mod lock;
 mod options;
 #[cfg(any(not(feature = "cli"), test))]
 mod prefetch;

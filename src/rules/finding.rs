@@ -60,7 +60,7 @@ pub struct Leak {
     /// Oldest first. The graph gives all of them, and a record keeps as many as there are `names`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub handles: Vec<u64>,
-    /// The first few distinct ones: a kernel's function, or an event's command as `clEnqueueNDRangeKernel "bump"`.
+    /// The first few distinct ones: the function of a kernel, or of the kernel that an event's command launched.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
     /// Whether the program's memory still had every one of the handles. `None` if that is unknown.

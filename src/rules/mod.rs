@@ -1,8 +1,12 @@
 //! Each rule's id, severity and advice, and the types in which findings are told.
 
+#[allow(dead_code)]
+mod change;
 mod finding;
 mod kind;
 
+#[allow(unused_imports)]
+pub use change::Change;
 pub use finding::{Calls, Edge, Finding, Global, Kept, Leak, Node, Picture, Relation, SiteId, State, Step};
 pub use kind::{Bytes, Kind, Name};
 use serde::{Deserialize, Serialize};
