@@ -16,9 +16,23 @@ fn the_driver_behaves_as_its_readme_says() {
         ("odd_creators", ""),
         ("two_platforms", "two-platforms"),
         ("room_for_one_buffer", "memory-limit=6000, reuse-addresses"),
+        ("holds_memory", "holds-memory"),
+        ("vendor_functions", ""),
     ] {
         let output = lab.command(&tour).arg(part).env("CLSAN_ICD", switches).output().unwrap();
         assert!(output.status.success(), "{part}: {}", text(&output.stderr));
+    }
+}
+
+#[test]
+fn leftovers_are_destroyed_before_or_after_other_exit_handlers() {
+    let lab = Lab::new(Driver::Icd(""));
+    let tour = lab.compile("icd/tour.c", &[]);
+    for (switch, said) in
+        [("", "exit "), ("destroys-at-exit", "exit destroyed "), ("destroys-early-at-exit", "destroyed exit ")]
+    {
+        let output = lab.command(&tour).arg("leaks_a_buffer").env("CLSAN_ICD", switch).output().unwrap();
+        assert_eq!(text(&output.stdout), said, "{switch}");
     }
 }
 

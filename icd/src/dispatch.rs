@@ -4,7 +4,7 @@ use crate::driver::{release, retain, set_destructor};
 use crate::prelude::*;
 use crate::{
     command_buffer, context, event, image, interop, kernel, memory, platform, program, queue, semaphore, shared_memory,
-    transfer,
+    transfer, vendor,
 };
 use opencl_sys::cl_egl::{CL_COMMAND_ACQUIRE_EGL_OBJECTS_KHR, CL_COMMAND_RELEASE_EGL_OBJECTS_KHR};
 use opencl_sys::cl_icd::cl_icd_dispatch;
@@ -177,7 +177,9 @@ const IN_TABLE: &[(&str, usize, *const ())] = slots! {
 fn extension<const PLATFORM: usize>(name: &str) -> usize {
     let outside_table = by_name! { name;
         clIcdGetPlatformIDsKHR platform::platforms,
-        clCreateBufferCLSANTEST memory::create_vendor_buffer::<PLATFORM>,
+        clCreateBufferCLSANTEST vendor::create_buffer::<PLATFORM>,
+        clGetQueueDepthCLSANTEST vendor::queue_depth,
+        clEnqueueDrainCLSANTEST vendor::enqueue_drain,
         clCreateBufferWithPropertiesINTEL memory::create_buffer_with_properties,
         clCreateCommandQueueWithPropertiesKHR queue::create_with_properties,
         clCreateProgramWithILKHR program::from_il,

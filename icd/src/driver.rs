@@ -224,7 +224,7 @@ impl Driver {
         Ok(())
     }
 
-    fn run_destructors(&mut self, handle: Handle) -> bool {
+    pub fn run_destructors(&mut self, handle: Handle) -> bool {
         let Some(object) = self.objects.get_mut(&handle) else { return false };
         let mut destructors = std::mem::take(&mut object.destructors);
         if !on(Switch::DestructorsInOrder) {

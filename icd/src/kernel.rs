@@ -68,15 +68,23 @@ impl Driver {
 
     fn bind(&mut self, handle: Handle, index: cl_uint, argument: Argument) -> Outcome {
         let kernel = self.kernel(handle)?;
-        *kernel.arguments.get_mut(index as usize).ok_or(CL_INVALID_ARG_INDEX)? = Some(argument.clone());
+        let replaced = kernel.arguments.get_mut(index as usize).ok_or(CL_INVALID_ARG_INDEX)?.replace(argument.clone());
         for clone in kernel.clones.clone() {
             self.bind(clone, index, argument.clone()).ok();
         }
         if let Argument::Object(object, _) = argument
-            && on(Switch::RetainsKernelArgs)
+            && (on(Switch::RetainsKernelArgs) || on(Switch::HoldsMemory))
         {
             self.hold(object);
             self.object(handle, Kind::Kernel)?.holds.push(object);
+        }
+        let holds = &mut self.object(handle, Kind::Kernel)?.holds;
+        if let Some(Argument::Object(object, _)) = replaced
+            && on(Switch::HoldsMemory)
+            && let Some(place) = holds.iter().position(|&held| held == object)
+        {
+            holds.remove(place);
+            self.let_go(object);
         }
         Ok(())
     }
@@ -112,8 +120,9 @@ impl Driver {
             });
         }
         let (signature, first, count) = (launch.kernel.signature.clone(), launch.first, launch.count);
-        Ok(Command::new(CL_COMMAND_NDRANGE_KERNEL, &uses)
-            .doing(move |_| source::run(&signature.name, &values, first, count)))
+        let mut command = Command::new(CL_COMMAND_NDRANGE_KERNEL, &uses);
+        command.duration = source::duration(&signature.name, &values);
+        Ok(command.doing(move |_| source::run(&signature.name, &values, first, count)))
     }
 
     /// Runs a launch with whatever its arguments name now.

@@ -1,13 +1,14 @@
 //! A small OpenCL driver for testing clsan. `README.md` lists its switches.
 //!
 //! All state is behind one lock. A command runs as soon as nothing blocks it, on the thread that unblocked it,
-//! so a test keeps a command pending with a user event.
+//! so a test keeps a command pending with a user event. Only the kernel `slow` takes time.
 
 mod command_buffer;
 mod context;
 mod dispatch;
 mod driver;
 mod event;
+mod exit;
 mod ffi;
 mod image;
 mod interop;
@@ -23,6 +24,7 @@ mod source;
 mod storage;
 mod switches;
 mod transfer;
+mod vendor;
 
 /// What every group of entry points needs.
 mod prelude {

@@ -64,6 +64,9 @@ impl Driver {
             span.write(&host.span(size)?.read());
         }
         self.charge(size)?;
+        if on(Switch::DestroysEarlyAtExit) {
+            crate::exit::destroy_leftovers_at_exit();
+        }
         Ok(self.add(Body::Memory(Memory { charged: size, ..Memory::new(kind, flags, span) }), context, &[]))
     }
 
@@ -119,14 +122,6 @@ pub extern "C" fn create_buffer_with_properties(
     error: Out<cl_int>,
 ) -> Handle {
     create_buffer(context, flags, size, host, error)
-}
-
-/// `clCreateBufferCLSANTEST`, a creator that no layer knows.
-pub extern "C" fn create_vendor_buffer<const PLATFORM: usize>(context: Handle, size: usize) -> Handle {
-    create(None, |driver| {
-        require(driver.platform_index(context)? == PLATFORM, CL_INVALID_CONTEXT)?;
-        driver.add_buffer(context, 0, size, Pointer::NULL)
-    })
 }
 
 pub extern "C" fn create_sub_buffer(

@@ -45,6 +45,9 @@ pub struct Device {
 
 impl Driver {
     pub fn all_platforms(&mut self) -> Vec<Handle> {
+        if on(Switch::DestroysAtExit) {
+            crate::exit::destroy_leftovers_at_exit();
+        }
         for index in self.platforms.len()..1 + usize::from(on(Switch::TwoPlatforms)) {
             let platform = self.add(Body::Platform(Platform { index, device: 0 }), 0, &[]);
             let device = self.add(Body::Device(Device { platform, parent: 0, units: COMPUTE_UNITS }), 0, &[]);
@@ -181,6 +184,7 @@ pub extern "C" fn device_info(
             CL_DEVICE_PARENT_DEVICE => parent(handle, device.parent),
             CL_DEVICE_REFERENCE_COUNT => driver.reference_count(handle),
             CL_DEVICE_MAX_COMPUTE_UNITS | CL_DEVICE_PARTITION_MAX_SUB_DEVICES => device.units.into(),
+            crate::vendor::MEMORY_IN_USE => (driver.bytes_in_use as u64).into(),
             _ => return fixed_device_info(name),
         })
     })

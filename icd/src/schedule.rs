@@ -5,7 +5,8 @@ use crate::event::{Event, now};
 use crate::prelude::*;
 use crate::switches::SETTINGS;
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, mpsc};
+use std::time::Duration;
 
 pub type Work = Arc<dyn Fn(&mut Driver) + Send + Sync>;
 
@@ -21,9 +22,23 @@ pub struct Command {
     pub on_host: Option<Job>,
     /// Semaphores to wait for.
     pub semaphores: Vec<Handle>,
+    /// How long it runs before its work is done.
+    pub duration: Option<Duration>,
     blockers: usize,
     doomed: bool,
 }
+
+/// Takes the events of commands that run for a while, one after the other, and lets each go on after its time.
+static DEVICE_THREAD: LazyLock<mpsc::Sender<(Handle, Duration)>> = LazyLock::new(|| {
+    let (sender, commands) = mpsc::channel();
+    std::thread::spawn(move || {
+        for (event, duration) in commands {
+            std::thread::sleep(duration);
+            with(|driver| driver.unblock(vec![event]));
+        }
+    });
+    sender
+});
 
 impl Command {
     pub fn new(kind: cl_command_type, uses: &[Handle]) -> Command {
@@ -114,6 +129,11 @@ impl Driver {
         let event = self.add(Body::Event(Event::new(queue, command.kind, CL_QUEUED)), context, &[queue]);
         self.object(event, Kind::Event)?.references = (!out.is_null()).into();
         out.fill(1, [event]);
+        if on(Switch::HoldsMemory) {
+            let memory: Vec<_> = command.uses.iter().copied().filter(|&used| self.memory(used).is_ok()).collect();
+            memory.iter().for_each(|&used| self.hold(used));
+            self.object(event, Kind::Event)?.holds.extend(memory);
+        }
         command.uses.push(event);
         command.uses.extend(&waits);
         command.uses.iter().for_each(|&used| self.hold(used));
@@ -154,14 +174,21 @@ impl Driver {
     pub fn unblock(&mut self, events: Vec<Handle>) {
         let mut events = VecDeque::from(events);
         while let Some(event) = events.pop_front() {
-            let Ok(Event { command: Some(command), times, .. }) = self.event(event) else { continue };
+            let Ok(Event { command: Some(command), times, status, .. }) = self.event(event) else { continue };
             command.blockers -= 1;
             if command.blockers > 0 {
                 continue;
             }
-            times[1..3].fill(now());
+            if *status != CL_RUNNING {
+                times[1..3].fill(now());
+            }
             if command.doomed && !on(Switch::RunsAfterError) {
                 events.extend(self.end(event, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST));
+                continue;
+            }
+            if let Some(duration) = command.duration.take() {
+                (command.blockers, *status) = (1, CL_RUNNING);
+                DEVICE_THREAD.send((event, duration)).expect("the device thread never ends");
                 continue;
             }
             let (work, on_host) = (command.work.take(), command.on_host.take());

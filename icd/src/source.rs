@@ -1,6 +1,7 @@
 //! In place of a compiler: kernel signatures read from the source, and a few kernels known by name.
 
 use crate::prelude::*;
+use std::time::Duration;
 
 pub const BUILT_IN_NAME: &str = "bump";
 pub const BUILT_IN_SOURCE: &str = "kernel void bump(global int *v)";
@@ -92,6 +93,12 @@ fn integers(span: &Span) -> Vec<i32> {
     span.read().as_chunks().0.iter().map(|&bytes| i32::from_ne_bytes(bytes)).collect()
 }
 
+/// `slow` takes two nanoseconds for each round that its second argument asks for.
+pub fn duration(name: &str, arguments: &[Value]) -> Option<Duration> {
+    let ("slow", [_, Value::Scalar(rounds)]) = (name, arguments) else { return None };
+    Some(Duration::from_nanos(2) * u32::from_ne_bytes(*rounds.first_chunk()?))
+}
+
 /// Runs the work-items `first..first + count`. A kernel that is not known here does nothing.
 pub fn run(name: &str, arguments: &[Value], first: usize, count: usize) {
     let ints = |span: &Span| {
@@ -113,7 +120,7 @@ pub fn run(name: &str, arguments: &[Value], first: usize, count: usize) {
         }
         ("tag", [Value::Memory(v), Value::Scalar(id)]) => update(v, &|_, _| id.iter().any(|&byte| byte != 0).into()),
         ("clear", [Value::Memory(v)]) => update(v, &|_, _| 0),
-        ("first_pixel", [Value::Memory(v), Value::Memory(image), _]) => {
+        ("first_pixel" | "first_texel", [Value::Memory(v), Value::Memory(image), ..]) => {
             let pixel = integers(image).first().map_or(0, |&pixel| pixel);
             update(v, &|_, _| pixel);
         }

@@ -17,6 +17,9 @@ switches! {
     ThreadedCallbacks "threaded-callbacks",
     TwoPlatforms "two-platforms",
     NoArgInfo "no-arg-info",
+    HoldsMemory "holds-memory",
+    DestroysAtExit "destroys-at-exit",
+    DestroysEarlyAtExit "destroys-early-at-exit",
 
     HandleWithError "handle-with-error",
     DuplicateHandle "duplicate-handle",

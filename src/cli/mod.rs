@@ -3,6 +3,7 @@
 mod attach;
 mod cache;
 mod doctor;
+mod drivers;
 mod explain;
 pub mod flags;
 mod install;
@@ -30,8 +31,8 @@ enum Command {
     Report(report::Arguments),
     /// Explain a rule, or list the rules
     Explain(explain::Arguments),
-    /// Test whether a driver keeps its lifetime obligations
-    DriverCheck(crate::probes::Arguments),
+    #[command(flatten)]
+    Drivers(drivers::Command),
     /// Print the path of the layer, for OPENCL_LAYERS
     LayerPath,
     /// Show the loaders, drivers and layers, and test that the layer loads
@@ -49,7 +50,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),
-        Command::DriverCheck(arguments) => return crate::probes::run(arguments),
+        Command::Drivers(command) => drivers::run(command),
         Command::LayerPath => print_layer_path(),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Install(arguments) => install::install(arguments),

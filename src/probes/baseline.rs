@@ -1,7 +1,7 @@
 //! The failures of an earlier run, which no longer fail this one.
 
 use super::model::{Column, Device, Verdict};
-use crate::cli::terminal::shown;
+use super::words::shown;
 use crate::report::input::{json_problem, read_text};
 use serde::Deserialize;
 use std::path::Path;

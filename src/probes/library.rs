@@ -1,5 +1,6 @@
 //! Finds OpenCL's functions in a loader, or in a vendor's library with no loader in between.
 
+use crate::sys::isolate::SYSTEM_LOADER;
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::*;
 use std::ffi::{CString, c_char, c_void};
@@ -9,7 +10,6 @@ use std::ptr::null_mut;
 /// Any OpenCL object.
 pub type Handle = *mut c_void;
 
-const SYSTEM_LOADER: &str = "libOpenCL.so.1";
 /// Stands in the first slot of a driver that follows `cl_khr_icd` 2.0.
 const ICD2_TAG: usize = if usize::BITS == 64 { 0x4F50_454E_434C_3331_u64 as usize } else { 0x434C_3331 };
 

@@ -1,7 +1,7 @@
 //! Devices and what the probes found on them.
 
 use super::checks::Probe;
-use crate::cli::terminal::shown;
+use super::words::shown;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 

@@ -3,6 +3,7 @@
 use super::library::{Api, Handle};
 use super::watch::Watch;
 use super::worker::{Channel, Message};
+use crate::sys::isolate::overwrite_freed_blocks;
 use opencl_sys::*;
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
@@ -46,16 +47,9 @@ fn preparing<T>(channel: &Channel, step: impl FnOnce() -> Outcome<T>) -> Outcome
 /// Overwrites large blocks that the driver frees during `step`, so that using one later goes wrong the same way on
 /// every run.
 pub fn poisoning(step: impl FnOnce() -> Outcome) -> Outcome {
-    let perturb = |_byte| {
-        #[cfg(target_env = "gnu")]
-        // SAFETY: `mallopt` has no preconditions.
-        unsafe {
-            libc::mallopt(libc::M_PERTURB, _byte)
-        };
-    };
-    perturb(0xA5);
+    overwrite_freed_blocks(true);
     let outcome = step();
-    perturb(0);
+    overwrite_freed_blocks(false);
     outcome
 }
 

@@ -2,11 +2,11 @@
 
 use super::checks::Probe;
 use super::model::{Device, Target, Trial, Verdict};
+use super::words::{cannot, shown};
 use super::worker::{MESSAGES, Message, Task};
-use crate::cli::terminal::{cannot, shown};
+use crate::sys::isolate;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -29,16 +29,19 @@ impl Ending {
     fn without_answer(&self, limit: Duration) -> (Verdict, String) {
         let (verdict, how) = match self.status {
             None => (Verdict::Hang, format!("was still running after {} s", limit.as_secs_f64())),
-            Some(status) if status.signal().is_some() => {
-                (Verdict::Crash, format!("died of {}", status.to_string().replace(':', "")))
-            }
-            Some(status) => (Verdict::Crash, format!("ended early ({status})")),
+            Some(status) => (Verdict::Crash, end_of(status)),
         };
         let call = self.last_call.as_ref().map(|call| format!("; its last call was {call}")).unwrap_or_default();
         let preparing = matches!(self.messages.last(), Some(Message::Preparing(true)));
         let stage = if preparing { ", in a preparation that does not test lifetimes" } else { "" };
         (verdict, format!("the process {how}{call}{stage}"))
     }
+}
+
+/// Completes "the process ...".
+pub fn end_of(status: ExitStatus) -> String {
+    isolate::ending_signal(status)
+        .map_or_else(|| format!("ended early ({status})"), |signal| format!("died of {signal}"))
 }
 
 fn wait(child: &mut Child, limit: Duration) -> io::Result<Option<ExitStatus>> {
@@ -76,13 +79,7 @@ fn perform(task: &Task, library: Option<&Path>, limit: Duration) -> Result<Endin
         // A layer, clsan's own included, would answer in the driver's place. The folder has no .lay file.
         command.env_remove("OPENCL_LAYERS").env("OPENCL_LAYER_PATH", folder.path());
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        // SAFETY: `prctl` is async-signal-safe. It keeps a hung probe from outliving the command.
-        unsafe {
-            command.pre_exec(|| {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                Ok(())
-            });
-        }
+        isolate::tie_to_this_thread(&mut command);
         let status = wait(&mut command.spawn()?, limit)?;
         let messages = std::fs::read_to_string(messages).unwrap_or_default();
         let messages = messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();

@@ -44,7 +44,7 @@ impl Channel {
 pub fn run(task: &str, folder: &Path, library: Option<&Path>) -> Result<u8, String> {
     let task: Task = serde_json::from_str(task).map_err(|error| format!("bad task: {error}"))?;
     let messages = super::last_call::keep_in(folder).and_then(|()| File::create(folder.join(MESSAGES)));
-    let channel = Channel(messages.map_err(crate::cli::terminal::cannot("write in", folder))?);
+    let channel = Channel(messages.map_err(super::words::cannot("write in", folder))?);
     let outcome = Library::open(library).map_err(Stop::Unusable).and_then(|library| match task {
         Task::List => list(library).map(Message::Devices),
         Task::Probe { id, platform, device } => probe(library, &id, platform, device, &channel),
@@ -55,8 +55,8 @@ pub fn run(task: &str, folder: &Path, library: Option<&Path>) -> Result<u8, Stri
         Err(Stop::Skip(why)) => Message::Judged(Verdict::Skip, Some(why)),
         Err(Stop::Unusable(why)) => Message::Unusable(why),
     });
-    // SAFETY: `_exit` has no preconditions. Probes leave objects and work behind, so the driver's exit code must not run.
-    unsafe { libc::_exit(0) }
+    // Probes leave objects and work behind, so the driver's exit code must not run.
+    crate::sys::isolate::exit_at_once()
 }
 
 fn probe(library: &'static Library, id: &str, platform: usize, device: usize, channel: &Channel) -> Outcome<Message> {

@@ -196,12 +196,7 @@ fn frees_everything(rig: &Rig, commands: Commands) -> Outcome {
 }
 
 fn resident_bytes() -> Outcome<usize> {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let field = |name| {
-        status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<usize>().ok())
-    };
-    let resident = field("VmRSS:").ok_or_else(|| Stop::Unusable("cannot read /proc/self/status".into()))?;
-    Ok((resident + field("VmSwap:").unwrap_or(0)) * 1024)
+    crate::sys::isolate::resident_bytes().ok_or_else(|| Stop::Unusable("the size of the process is unknown".into()))
 }
 
 /// Pools and caches fill up and then stop, so only growth in every span counts.

@@ -122,6 +122,60 @@ static void room_for_one_buffer(void)
     ASSERT(new_buffer(ctx) == first);
 }
 
+static cl_ulong memory_in_use(void)
+{
+    cl_device_id device;
+    cl_ulong bytes;
+    CHECK(clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof device, &device, NULL));
+    CHECK(clGetDeviceInfo(device, 0x7C15, sizeof bytes, &bytes, NULL));
+    return bytes;
+}
+
+static void holds_memory(void)
+{
+    cl_mem filled = new_buffer(ctx), argument = new_buffer(ctx), replacement = new_buffer(ctx);
+    cl_kernel k = new_kernel("bump");
+    cl_event event;
+    CHECK(clEnqueueFillBuffer(queue, filled, &(int){1}, 4, 0, 4, 0, NULL, &event));
+    set_buffer(k, 0, argument);
+    CHECK(clReleaseMemObject(filled));
+    CHECK(clReleaseMemObject(argument));
+    ASSERT(memory_in_use() == 3 * BYTES);
+    CHECK(clReleaseEvent(event));
+    ASSERT(memory_in_use() == 2 * BYTES);
+    set_buffer(k, 0, replacement);
+    CHECK(clReleaseMemObject(replacement));
+    ASSERT(memory_in_use() == BYTES);
+    CHECK(clReleaseKernel(k));
+    ASSERT(memory_in_use() == 0);
+}
+
+static void CL_CALLBACK say_destroyed(cl_mem buffer, void *unused) { printf("destroyed "); }
+static void say_exit(void) { printf("exit "); }
+
+static void leaks_a_buffer(void)
+{
+    atexit(say_exit);
+    CHECK(clSetMemObjectDestructorCallback(new_buffer(ctx), say_destroyed, NULL));
+}
+
+static void vendor_functions(void)
+{
+    cl_platform_id first;
+    CHECK(clGetPlatformIDs(1, &first, NULL));
+    cl_int (*depth_of)(cl_command_queue, cl_uint *) =
+        clGetExtensionFunctionAddressForPlatform(first, "clGetQueueDepthCLSANTEST");
+    cl_int (*drain)(cl_command_queue, cl_bool, cl_uint, const cl_event *, cl_event *) =
+        clGetExtensionFunctionAddressForPlatform(first, "clEnqueueDrainCLSANTEST");
+    cl_event gate = new_gate();
+    cl_uint depth;
+    CHECK(drain(queue, CL_FALSE, 1, &gate, NULL));
+    ASSERT(!depth_of(queue, &depth) && depth == 1);
+    open_gate(gate);
+    CHECK(drain(queue, CL_TRUE, 0, NULL, NULL));
+    ASSERT(!depth_of(queue, &depth) && depth == 0);
+}
+
 int main(int argc, char **argv)
 {
 #define PART(name) if (!strcmp(argv[1], #name)) return name(), teardown()
@@ -133,5 +187,8 @@ int main(int argc, char **argv)
     PART(odd_creators);
     PART(two_platforms);
     PART(room_for_one_buffer);
+    PART(holds_memory);
+    PART(leaks_a_buffer);
+    PART(vendor_functions);
     return 1;
 }

@@ -1,1 +1,14 @@
 //! Running a driver in a child process that may crash or hang.
+
+mod activity;
+mod calls;
+mod child;
+mod memory;
+
+pub use activity::{others_are_working, processor_time};
+pub use calls::call_with_words;
+pub use child::{Interruption, Socket, ending_signal, exit_at_once, socket_from_parent, socket_to, tie_to_this_thread};
+pub use memory::{POISONED_HEAP, new_page, overwrite_freed_blocks, resident_bytes, revoke_page};
+
+/// What the dynamic linker calls the system's ICD loader.
+pub const SYSTEM_LOADER: &str = "libOpenCL.so.1";

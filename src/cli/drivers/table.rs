@@ -1,7 +1,7 @@
 //! The text report: devices side by side, then the reasons.
 
-use super::model::{Column, Trial, Verdict};
 use crate::cli::terminal::shown;
+use crate::probes::model::{Column, Trial, Verdict};
 use std::collections::BTreeMap;
 
 const CELL: usize = 8;
