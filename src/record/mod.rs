@@ -2,12 +2,12 @@
 //! on each line, and `STEM.live`, a shared mapping of [`cells`] that stays current through a crash.
 //! A process that reaches its exit hook appends the cells' facts to the first file and removes the second.
 
-pub mod cells;
 #[cfg(feature = "cli")]
 pub mod read;
 pub mod write;
 
-use crate::rules::{Finding, Kind, Leak, Name, Picture, SiteId};
+pub use crate::rules::live::{self as cells, Fact, Tally};
+use crate::rules::{Finding, Leak, Picture, SiteId};
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT: &str = "clsan-record";
@@ -90,35 +90,4 @@ pub struct ScriptFrame {
     pub function: String,
     pub file: String,
     pub line: u32,
-}
-
-/// The objects from one site that the application owns.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
-    pub site: SiteId,
-    pub kind: Kind,
-    pub count: u64,
-    pub bytes: u64,
-}
-
-/// Something that changes too often to append, and that a report needs after a crash.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Fact {
-    /// There is one for each context, so add up those of one site.
-    Alive(Tally),
-    /// A finding's occurrences, the first included.
-    Repeats { finding: u32, count: u64 },
-    /// Calls that were not forwarded.
-    Skipped { count: u64 },
-    /// A thread is inside a call. `site` is `NONE` for calls that take no stack, such as queries.
-    InCall { thread: u32, call: cells::CallName, site: SiteId },
-    /// A user event without a status, created at `site`, and how many commands and threads wait on it.
-    UnsetUserEvent { event: Name, site: SiteId, waiters: u64 },
-    /// The process can no longer append to its record, nor perhaps remove this file.
-    Unrecorded,
-    /// What was checked so far. There is one for each context, so add them up.
-    Checked { contexts: u64, objects: u64, commands: u64 },
-    /// A queue, created at `site`, and how many of its commands nobody has waited for.
-    Pending { queue: Name, site: SiteId, commands: u64 },
 }

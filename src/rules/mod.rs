@@ -4,6 +4,7 @@
 mod change;
 mod finding;
 mod kind;
+pub mod live;
 
 #[allow(unused_imports)]
 pub use change::Change;

@@ -1,8 +1,7 @@
 //! The layout of a `.live` file: 64-byte cells of eight native-endian words. The first word says what the
 //! cell is, and is 0 in a free one. Each cell has one writer at a time, so plain stores keep it current.
 
-use super::{Fact, Tally};
-use crate::rules::{Kind, Name, SiteId};
+use super::{Kind, Name, SiteId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -16,6 +15,37 @@ const UNSET_USER_EVENT: u64 = 5;
 const UNRECORDED: u64 = 6;
 const CHECKED: u64 = 7;
 const PENDING: u64 = 8;
+
+/// The objects from one site that the application owns.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub site: SiteId,
+    pub kind: Kind,
+    pub count: u64,
+    pub bytes: u64,
+}
+
+/// Something that changes too often to append, and that a report needs after a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fact {
+    /// There is one for each context, so add up those of one site.
+    Alive(Tally),
+    /// A finding's occurrences, the first included.
+    Repeats { finding: u32, count: u64 },
+    /// Calls that were not forwarded.
+    Skipped { count: u64 },
+    /// A thread is inside a call. `site` is `NONE` for calls that take no stack, such as queries.
+    InCall { thread: u32, call: CallName, site: SiteId },
+    /// A user event without a status, created at `site`, and how many commands and threads wait on it.
+    UnsetUserEvent { event: Name, site: SiteId, waiters: u64 },
+    /// The record or this file lacks something, which the process could not write.
+    Unrecorded,
+    /// What was checked so far. There is one for each context, so add them up.
+    Checked { contexts: u64, objects: u64, commands: u64 },
+    /// A queue, created at `site`, and how many of its commands nobody has waited for.
+    Pending { queue: Name, site: SiteId, commands: u64 },
+}
 
 #[derive(Debug, Default)]
 #[repr(C, align(64))]
