@@ -6,8 +6,7 @@
 use super::thread::Thread;
 use super::{State, stderr};
 use crate::options::Options;
-use crate::trace;
-use std::ffi::{c_int, c_void};
+use crate::{sys, trace};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
@@ -19,36 +18,26 @@ static DEINITIALISED: AtomicBool = AtomicBool::new(false);
 /// What replaces an exit status of 0.
 static STATUS: AtomicU8 = AtomicU8::new(0);
 
-unsafe extern "C" {
-    /// glibc passes the exit status as the handler's second argument.
-    fn __cxa_atexit(handler: extern "C" fn(*mut c_void, c_int), argument: *mut c_void, library: *mut c_void) -> c_int;
+sys::process::library_destructor!(register_verdict);
+
+extern "C" fn register_verdict() {
+    if super::OPTIONS.get().is_some() {
+        sys::process::at_exit(at_very_end);
+    }
 }
 
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static ELF_DESTRUCTOR: extern "C" fn() = {
-    extern "C" fn register() {
-        if super::OPTIONS.get().is_some() {
-            // SAFETY: the layer is never unloaded, so the handler is still there when it runs.
-            unsafe { __cxa_atexit(at_very_end, std::ptr::null_mut(), std::ptr::null_mut()) };
-        }
-    }
-    register
-};
-
-/// The main thread's thread-locals are the first things that `exit` destroys.
-struct Herald;
+/// A thread-local of the main thread, as those are the first things that `exit` destroys.
+struct ExitStart;
 
 /// Registering takes the dynamic linker's lock, so this is only for the thread that has just loaded the layer.
 pub(super) fn listen_for_start() {
-    thread_local!(static HERALD: Herald = const { Herald });
-    // SAFETY: it has no preconditions.
-    if unsafe { libc::syscall(libc::SYS_gettid) } == libc::c_long::from(std::process::id() as i32) {
-        let _ = HERALD.try_with(|_| ());
+    thread_local!(static EXIT_START: ExitStart = const { ExitStart });
+    if sys::thread::is_main() {
+        let _ = EXIT_START.try_with(|_| ());
     }
 }
 
-impl Drop for Herald {
+impl Drop for ExitStart {
     /// Commands that still run can crash the exit before the verdict, which would then never name them.
     fn drop(&mut self) {
         let thread = Thread::get();
@@ -75,7 +64,7 @@ pub(super) fn forked() {
     STATUS.store(0, Relaxed);
 }
 
-extern "C" fn at_very_end(_: *mut c_void, own_status: c_int) {
+fn at_very_end(own_status: i32) {
     // A child of `vfork` or a raw `clone` has run no fork handler, and the verdict is its parent's.
     if super::running().is_some_and(|state| !state.recorder.is_of_this_process()) {
         return;
@@ -90,8 +79,7 @@ extern "C" fn at_very_end(_: *mut c_void, own_status: c_int) {
     }
     let status = STATUS.swap(0, Relaxed);
     if own_status as u8 == 0 && status != 0 {
-        // SAFETY: glibc goes on with the remaining handlers and flushes the streams, under the new status.
-        unsafe { libc::exit(status.into()) };
+        sys::process::continue_exit_with(status);
     }
 }
 
@@ -99,7 +87,9 @@ extern "C" fn at_very_end(_: *mut c_void, own_status: c_int) {
 fn judge(state: &State) {
     let mut op = Thread::get().op();
     let (leaks, picture) = state.graph.judge_exit(&mut op);
-    op.findings.iter().for_each(|finding| _ = state.recorder.report(finding));
+    for finding in &op.findings {
+        state.recorder.report(finding);
+    }
     let may_have_missed_releases = !leaks.is_empty() && DEINITIALISED.load(Relaxed);
     if state.recorder.finish(leaks, picture) {
         STATUS.store(state.options.exitcode.unwrap_or(0), Relaxed);

@@ -4,6 +4,7 @@ use super::depot::Trace;
 use super::python::{Interpreter, Lines};
 use super::{Process, shared};
 use crate::rules::SiteId;
+use crate::sys::env;
 use rustc_hash::FxHashMap;
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
@@ -23,20 +24,28 @@ impl Sources {
         (python.is_some() || test_env.is_some()).then_some(Sources { python, test_env })
     }
 
-    /// To be used at once, as it points into the environment.
-    fn running_test(&self) -> Option<&[u8]> {
-        self.test_env.as_deref().and_then(variable).or_else(|| {
-            let test = self.python.as_ref().and_then(|_| variable(c"PYTEST_CURRENT_TEST"))?;
-            let phases = [&b" (call)"[..], b" (setup)", b" (teardown)"];
-            phases.into_iter().find_map(|phase| test.strip_suffix(phase)).or(Some(test))
-        })
+    /// Gives `read` the name of the running test.
+    fn with_running_test(&self, mut read: impl FnMut(Option<&[u8]>)) {
+        if let Some(name) = &self.test_env
+            && with_value(name, |test| read(Some(test)))
+        {
+            return;
+        }
+        if self.python.is_some() && with_value(c"PYTEST_CURRENT_TEST", |test| read(Some(without_phase(test)))) {
+            return;
+        }
+        read(None);
     }
 }
 
-fn variable(name: &CStr) -> Option<&[u8]> {
-    // SAFETY: `getenv` gives NULL or a C string, and glibc never frees one that `setenv` made.
-    let value = unsafe { libc::getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) };
-    value.map(CStr::to_bytes).filter(|value| !value.is_empty())
+/// Returns whether the variable has a value.
+fn with_value(name: &CStr, read: impl FnOnce(&[u8])) -> bool {
+    env::with_var(name, |value| value.filter(|value| !value.is_empty()).map(read).is_some())
+}
+
+fn without_phase(test: &[u8]) -> &[u8] {
+    let phases = [&b" (call)"[..], b" (setup)", b" (teardown)"];
+    phases.into_iter().find_map(|phase| test.strip_suffix(phase)).unwrap_or(test)
 }
 
 pub struct Context {
@@ -56,11 +65,12 @@ impl Context {
 
     /// The site that is `native` with the present Python frames and test.
     pub fn refine(&mut self, native: SiteId) -> SiteId {
-        let test = self.sources.running_test();
-        if test != self.test.as_deref() {
-            self.test = test.map(Box::from);
-            self.sites.clear();
-        }
+        self.sources.with_running_test(|test| {
+            if test != self.test.as_deref() {
+                self.test = test.map(Box::from);
+                self.sites.clear();
+            }
+        });
         if self.sites.len().max(self.lines.count()) > MOST_CACHED {
             self.lines = Lines::default();
             self.sites.clear();

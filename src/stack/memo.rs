@@ -5,8 +5,8 @@
 //! in order reads only what the unwinder would read.
 
 use super::Call;
-use super::image::{Finder, Guard};
 use crate::rules::SiteId;
+use crate::sys::modules::{Finder, Guard};
 use rustc_hash::FxHashMap;
 
 const RECENT: usize = 256;

@@ -2,14 +2,11 @@
 
 mod context;
 mod depot;
-mod frame_rules;
-mod image;
 mod memo;
 mod modules;
 mod python;
 mod shared;
 pub mod symbols;
-mod system;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -17,6 +14,9 @@ mod walk;
 
 use crate::record::{Module, Site};
 use crate::rules::SiteId;
+use crate::sys::modules::Finder;
+use crate::sys::thread::ExitHook;
+use crate::sys::unwind;
 use std::sync::OnceLock;
 
 /// The name of an OpenCL call. The second reference makes it one word, which is cheap to compare.
@@ -31,9 +31,9 @@ pub struct Settings {
 /// What is found out once. Finding it takes the dynamic linker's locks, which a capture must not need.
 struct Process {
     depth: usize,
-    images: image::Finder,
+    images: Finder,
     context: Option<context::Sources>,
-    thread_exit: Option<libc::pthread_key_t>,
+    thread_exit: Option<ExitHook>,
 }
 
 static PROCESS: OnceLock<Process> = OnceLock::new();
@@ -43,9 +43,9 @@ impl Process {
         shared::guard_forks();
         Process {
             depth: settings.depth,
-            images: image::Finder::new(),
+            images: Finder::new(),
             context: context::Sources::find(settings.test_env),
-            thread_exit: thread::exit_key(),
+            thread_exit: ExitHook::new(thread::free_state),
         }
     }
 
@@ -70,8 +70,9 @@ pub fn capture(call: Call) -> SiteId {
 /// Whether the stack address `place` lies in a running frame that is not the layer's.
 #[cold]
 pub fn has_foreign_frame_at(place: usize) -> bool {
-    let is_own = |code: usize| Process::get().images.at(code - 1).is_some_and(|(image, _)| image.is_this_code());
-    system::owner_of(place).is_some_and(|code| !is_own(code))
+    let Some(code) = unwind::owner_of(place) else { return false };
+    // SAFETY: it is a return address of this thread.
+    unsafe { Process::get().images.at(code - 1) }.is_none_or(|(image, _)| !image.is_this_code())
 }
 
 /// Any id from 1 to the highest that `capture` has returned.

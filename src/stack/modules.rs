@@ -1,10 +1,9 @@
 //! The files that stacks have passed through. Each is noted when first seen, as it may be unloaded later.
 
-use super::image::Image;
 use super::shared;
 use crate::record::Module;
+use crate::sys::modules::Image;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use std::io::{BufRead, BufReader};
 
 pub struct Modules {
     list: Vec<Module>,
@@ -37,7 +36,7 @@ pub fn id_of(image: &Image) -> Option<u32> {
     if let Some(known) = shared::with(|shared| shared.modules.loaded.get(&key).copied())? {
         return known;
     }
-    let file = (!is_plumbing(image)).then(|| (path_of(image), image.build_id().map(hexadecimal)));
+    let file = (!is_plumbing(image)).then(|| (image.path().display().to_string(), image.build_id().map(hexadecimal)));
     shared::with(|shared| {
         let id = file.map(|(path, build_id)| shared.modules.intern(path, build_id));
         shared.modules.loaded.insert(key, id);
@@ -51,32 +50,7 @@ pub fn hexadecimal(bytes: &[u8]) -> String {
 
 /// The executable never is, whatever was linked into it.
 fn is_plumbing(image: &Image) -> bool {
-    let name = image.name.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let name = image.file_name();
     let is_loader = || name.starts_with(b"libOpenCL") && image.exports(c"clGetPlatformIDs");
     !name.is_empty() && (image.is_this_code() || image.exports(c"clGetLayerInfo") || is_loader())
-}
-
-fn path_of(image: &Image) -> String {
-    let name = image.name.to_string_lossy();
-    if name.starts_with('/') && !name.starts_with("/proc/") {
-        return name.into_owned();
-    }
-    // A relative name was relative to a folder that the program may have left since.
-    let guess = || if name.is_empty() { std::env::current_exe() } else { std::path::absolute(&*name) };
-    mapped_file(image.start()).or_else(|| Some(guess().ok()?.display().to_string())).unwrap_or_default()
-}
-
-fn mapped_file(address: usize) -> Option<String> {
-    crate::record::write::undisturbed(|| read_mapped_file(address))
-}
-
-fn read_mapped_file(address: usize) -> Option<String> {
-    let maps = BufReader::new(std::fs::File::open("/proc/self/maps").ok()?);
-    maps.split(b'\n').map_while(Result::ok).find_map(|line| {
-        let line = String::from_utf8_lossy(&line);
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        let path = line.splitn(6, ' ').nth(5).filter(|_| range.contains(&address))?.trim_start();
-        Some(path.strip_suffix(" (deleted)").unwrap_or(path).replace("\\012", "\n"))
-    })
 }

@@ -89,14 +89,8 @@ struct Reader {
 /// # Safety
 /// `T` is `usize`, or the type of that function.
 unsafe fn symbol<T: Copy>(names: &[&CStr]) -> Option<T> {
-    names.iter().find_map(|name| {
-        // SAFETY: the name is a C string, and the caller vouches for `T`. `dlerror` clears what a failure left.
-        unsafe {
-            let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-            libc::dlerror();
-            (!address.is_null()).then(|| std::mem::transmute_copy(&address))
-        }
-    })
+    // SAFETY: passed on from the caller.
+    names.iter().find_map(|name| unsafe { crate::sys::modules::symbol(name) })
 }
 
 /// # Safety

@@ -57,6 +57,5 @@ pub fn guard_forks() {
     extern "C" fn after() {
         drop(ACROSS_FORK.take().map(ManuallyDrop::into_inner));
     }
-    // SAFETY: the handlers take no arguments, and the layer is never unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+    crate::sys::process::around_fork(before, after);
 }

@@ -11,9 +11,10 @@ static CALL: &str = "clTest";
 fn checked(call: Call) -> SiteId {
     let id = capture(call);
     let (anchor, process, mut expected) = (0u8, Process::get(), Vec::new());
-    system::walk(black_box(&raw const anchor) as usize, |address| {
-        let found = address.checked_sub(1).and_then(|address| process.images.at(address));
-        expected.extend(found.map(|(image, _)| (modules::id_of(&image).unwrap(), (address - image.bias) as u64)));
+    unwind::walk(black_box(&raw const anchor) as usize, |address| {
+        // SAFETY: it is a return address of this thread.
+        let found = address.checked_sub(1).and_then(|address| unsafe { process.images.at(address) });
+        expected.extend(found.map(|(image, _)| (modules::id_of(&image).unwrap(), (address - image.bias()) as u64)));
         found.is_some()
     });
     expected.truncate(process.depth - 1);

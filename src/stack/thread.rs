@@ -6,8 +6,9 @@ use super::memo::{Link, Memo, Start};
 use super::walk::Walker;
 use super::{Call, Process, shared};
 use crate::rules::SiteId;
+use crate::sys::cpu::call_with_anchor;
+use crate::sys::thread::keeping_errno;
 use std::cell::Cell;
-use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{Ordering, compiler_fence};
 
@@ -25,48 +26,26 @@ thread_local! {
     static STATE: Cell<*mut State> = const { Cell::new(ptr::null_mut()) };
 }
 
-/// A key whose destructor frees the state. Those run after the destructors of C++ thread-locals.
-pub fn exit_key() -> Option<libc::pthread_key_t> {
-    unsafe extern "C" fn free(state: *mut c_void) {
-        STATE.set(UNAVAILABLE);
-        // SAFETY: the key holds the box that `capture_without_state` made, and nothing can reach it now.
-        drop(unsafe { Box::from_raw(state.cast::<State>()) });
+/// For the end of the thread.
+pub fn free_state() {
+    let state = STATE.replace(UNAVAILABLE);
+    if state.addr() > UNAVAILABLE.addr() {
+        // SAFETY: it is the box that `capture_without_state` made, and nothing can reach it now.
+        drop(unsafe { Box::from_raw(state) });
     }
-    let mut key = 0;
-    // SAFETY: the layer is never unloaded, so the destructor stays.
-    (unsafe { libc::pthread_key_create(&mut key, Some(free)) } == 0).then_some(key)
 }
 
 /// Inlined, so that the caller finds all its thread-locals with one call.
 #[inline(always)]
 pub fn capture(call: Call) -> SiteId {
-    SiteId(enter(call, STATE.with(ptr::from_ref)))
+    // SAFETY: it is this thread's `STATE`.
+    SiteId(unsafe { enter(call, STATE.with(ptr::from_ref)) })
 }
 
-/// Puts `rbp` next to the return address, so that all that unwinding needs is in memory at one address.
-#[cfg(target_arch = "x86_64")]
-#[unsafe(naked)]
-extern "C-unwind" fn enter(call: Call, slot: *const Cell<*mut State>) -> u32 {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "push rbp",
-        ".cfi_adjust_cfa_offset 8",
-        "mov rdx, rsp",
-        "call {capture}",
-        "add rsp, 8",
-        ".cfi_adjust_cfa_offset -8",
-        "ret",
-        ".cfi_endproc",
-        capture = sym capture_at,
-    )
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(never)]
-fn enter(call: Call, slot: *const Cell<*mut State>) -> u32 {
-    let anchor = 0usize;
-    // SAFETY: on this architecture the anchor only marks where the caller's frames begin.
-    unsafe { capture_at(call, slot, std::hint::black_box(&raw const anchor) as usize) }
+call_with_anchor! {
+    /// # Safety
+    /// `slot` is this thread's `STATE`.
+    unsafe fn enter(call: Call, slot: *const Cell<*mut State>) -> u32 => capture_at
 }
 
 /// # Safety
@@ -125,12 +104,10 @@ unsafe fn capture_without_state(call: Call, anchor: usize) -> SiteId {
     // SAFETY: passed on from the caller.
     let site = unsafe { state.capture(call, anchor, None) };
     if is_first {
-        let state = Box::into_raw(state);
-        if let Some(key) = process.thread_exit {
-            // SAFETY: the key is never deleted.
-            unsafe { libc::pthread_setspecific(key, state.cast()) };
+        if let Some(hook) = process.thread_exit {
+            hook.arm();
         }
-        STATE.set(state);
+        STATE.set(Box::into_raw(state));
     }
     site
 }
@@ -143,20 +120,24 @@ impl State {
         // SAFETY: passed on from the caller.
         let found =
             native.map_or_else(|| unsafe { self.memo.find(Start::new(anchor, call), &self.process.images) }, Ok);
-        let native = found.unwrap_or_else(|link| keeping_errno(|| self.unwind(call, anchor, link)));
+        // SAFETY: as above.
+        let native = found.unwrap_or_else(|link| keeping_errno(|| unsafe { self.unwind(call, anchor, link) }));
         match &mut self.context {
             Some(context) if native != SiteId::NONE => keeping_errno(|| context.refine(native)),
             _ => native,
         }
     }
 
+    /// # Safety
+    /// `anchor` is that of the running stack.
     #[cold]
-    fn unwind(&mut self, call: Call, anchor: usize, link: Link) -> SiteId {
+    unsafe fn unwind(&mut self, call: Call, anchor: usize, link: Link) -> SiteId {
         // Without the lock a walk could not name its modules, and would remember that.
         if shared::is_held() {
             return SiteId::NONE;
         }
-        let walk = self.walker.walk(self.process, anchor);
+        // SAFETY: passed on from the caller.
+        let walk = unsafe { self.walker.walk(self.process, anchor) };
         let trace = Trace { call, frames: walk.frames, ..Trace::default() };
         let site = shared::with(|shared| shared.depot.intern(trace)).unwrap_or(SiteId::NONE);
         if walk.proven {
@@ -164,13 +145,4 @@ impl State {
         }
         site
     }
-}
-
-fn keeping_errno<T>(action: impl FnOnce() -> T) -> T {
-    // SAFETY: this is the address of the calling thread's `errno`.
-    let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
-    let result = action();
-    // SAFETY: as above.
-    unsafe { *errno = saved };
-    result
 }

@@ -1,18 +1,20 @@
 //! Unwinds a stack that the memo does not know, and notes every word that the result depends on.
 
-use super::frame_rules::{self, CallerBp, CallerSp, Rule};
-use super::image::{Guard, PAGE};
 use super::memo::{Check, Proof};
-use super::{Process, modules, system};
+use super::{Process, modules};
+use crate::sys::frame_rules::{self, CallerBp, CallerSp, Rule};
+use crate::sys::memory::{SMALLEST_PAGE as PAGE, is_readable};
+use crate::sys::modules::Guard;
+use crate::sys::{cpu, unwind};
 use rustc_hash::FxHashMap;
 
 /// The most frames of layers and loaders that one walk passes.
 const MOST_HIDDEN: usize = 256;
-const MOST_PLACES: usize = 1 << 14;
+const MOST_KNOWN: usize = 1 << 14;
 
 /// What is known about one return address.
 #[derive(Clone, Copy)]
-struct Place {
+struct ReturnAddress {
     /// `None` in a layer or a loader.
     frame: Option<(u32, u64)>,
     rule: Rule,
@@ -21,7 +23,7 @@ struct Place {
 
 #[derive(Default)]
 pub struct Walker {
-    places: FxHashMap<usize, Place>,
+    known: FxHashMap<usize, ReturnAddress>,
 }
 
 #[derive(Default)]
@@ -40,9 +42,10 @@ enum End {
 }
 
 impl Walker {
-    /// On x86-64, `anchor` points at the caller's `rbp`, with the return address after it.
-    pub fn walk(&mut self, process: &Process, anchor: usize) -> Walk {
-        if cfg!(target_arch = "x86_64") {
+    /// # Safety
+    /// `anchor` is that of the running stack, from [`cpu::call_with_anchor`].
+    pub unsafe fn walk(&mut self, process: &Process, anchor: usize) -> Walk {
+        if cpu::ANCHOR_HAS_REGISTERS {
             let mut walk = Walk::default();
             match self.follow_rules(process, anchor, &mut walk).unwrap_or(End::Unreadable) {
                 End::Outermost => return Walk { proven: true, ..walk },
@@ -51,7 +54,7 @@ impl Walker {
             }
         }
         let mut walk = Walk::default();
-        system::walk(anchor, |address| self.add_frame(process, address, &mut walk).is_some());
+        unwind::walk(anchor, |address| self.add_frame(process, address, &mut walk).is_some());
         walk
     }
 
@@ -86,7 +89,7 @@ impl Walker {
     fn add_frame(&mut self, process: &Process, address: usize, walk: &mut Walk) -> Option<Rule> {
         let guards = &mut walk.proof.guards;
         let current = |guard: Guard| guards.contains(&guard) || process.images.still_loaded(&guard);
-        let place = match self.places.get(&address) {
+        let place = match self.known.get(&address) {
             Some(place) if place.guard.is_none_or(current) => *place,
             _ => self.learn(process, address)?,
         };
@@ -98,19 +101,20 @@ impl Walker {
         (walk.frames.len() < process.depth && walk.hidden < MOST_HIDDEN).then_some(place.rule)
     }
 
-    fn learn(&mut self, process: &Process, address: usize) -> Option<Place> {
+    fn learn(&mut self, process: &Process, address: usize) -> Option<ReturnAddress> {
         // A call that never returns can be the last instruction of its function.
         let inside_call = address.checked_sub(1)?;
-        let (image, guard) = process.images.at(inside_call)?;
-        let place = Place {
-            frame: modules::id_of(&image).map(|id| (id, address.wrapping_sub(image.bias) as u64)),
-            rule: if cfg!(target_arch = "x86_64") { frame_rules::rule_at(&image, inside_call) } else { Rule::Unusual },
+        // SAFETY: it is a return address of this thread.
+        let (image, guard) = unsafe { process.images.at(inside_call) }?;
+        let place = ReturnAddress {
+            frame: modules::id_of(&image).map(|id| (id, address.wrapping_sub(image.bias()) as u64)),
+            rule: frame_rules::rule_at(&image, inside_call),
             guard,
         };
-        if self.places.len() >= MOST_PLACES {
-            self.places.clear();
+        if self.known.len() >= MOST_KNOWN {
+            self.known.clear();
         }
-        self.places.insert(address, place);
+        self.known.insert(address, place);
         Some(place)
     }
 }
@@ -133,14 +137,4 @@ impl Stack {
         proof.checks.push(Check { address, value });
         Some(value)
     }
-}
-
-/// Has the kernel read the word, by a wait that ends at once. Unlike `process_vm_readv`, no sandbox forbids it.
-fn is_readable(address: usize) -> bool {
-    const UNLIKELY: u32 = 0x5ca1_ab1f;
-    let no_time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
-    // SAFETY: the kernel checks the address, and writes nothing.
-    let status = unsafe { libc::syscall(libc::SYS_futex, address, wait, UNLIKELY, &raw const no_time) };
-    status == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }

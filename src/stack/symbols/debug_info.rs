@@ -3,11 +3,10 @@
 use super::elf::{Elf, Reader, no_bytes};
 use super::names::{Scopes, demangle};
 use super::{Frame, normalise};
+use crate::sys::file::path_from_bytes;
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage, SectionId, UnitRef};
 use rustc_hash::FxHashMap;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -108,7 +107,7 @@ impl Units {
     fn split_unit(&self, load: &SplitDwarfLoad<Reader>) -> Option<Dwarf<Reader>> {
         let packaged = self.package.as_ref().and_then(|package| package.find_cu(load.dwo_id, &load.parent).ok()?);
         packaged.or_else(|| {
-            let path = |bytes: &Reader| PathBuf::from(OsStr::from_bytes(bytes.bytes()));
+            let path = |bytes: &Reader| path_from_bytes(bytes.bytes()).to_owned();
             let name = path(load.path.as_ref()?);
             let as_built = load.comp_dir.as_ref().map(path).unwrap_or_default().join(&name);
             [as_built, self.folder.join(name.file_name()?)].iter().find_map(|path| {

@@ -1,14 +1,13 @@
 //! ELF files on disk: their sections, their symbols and their companions with debug information.
 
 use crate::stack::modules::hexadecimal;
+use crate::sys::file::path_from_bytes;
 use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::ffi::OsStr;
 use std::ops::{Deref, Range};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -95,7 +94,7 @@ impl Elf {
             let folder = self.path.parent()?;
             let in_system = Path::new(SYSTEM_DEBUG_FOLDER).join(folder.strip_prefix("/").ok()?);
             let folders = [folder.to_owned(), folder.join(".debug"), in_system];
-            let mut files = folders.iter().filter_map(|folder| Elf::open(&folder.join(OsStr::from_bytes(name))));
+            let mut files = folders.iter().filter_map(|folder| Elf::open(&folder.join(path_from_bytes(name))));
             files.find(|file| match build_id {
                 Some(_) => file.build_id() == build_id && file.path != self.path,
                 None => crc32fast::hash(&file.bytes) == checksum,
@@ -107,7 +106,7 @@ impl Elf {
     pub fn supplement(&self) -> Option<Elf> {
         let (name, build_id) = self.parse()?.gnu_debugaltlink().ok()??;
         let build_id = hexadecimal(build_id);
-        let named = Elf::open(&self.path.parent()?.join(OsStr::from_bytes(name)));
+        let named = Elf::open(&self.path.parent()?.join(path_from_bytes(name)));
         named.filter(|file| file.build_id().as_ref() == Some(&build_id)).or_else(|| by_build_id(&build_id))
     }
 }

@@ -1,6 +1,18 @@
 //! Linux with glibc.
 
+pub mod clock;
+pub mod cpu;
+pub mod env;
+pub mod file;
+pub mod frame_rules;
 #[cfg(feature = "cli")]
 pub mod isolate;
+pub mod memory;
+pub mod modules;
+pub mod process;
+pub mod signal;
+pub mod stderr;
 #[cfg(feature = "cli")]
 pub mod supervise;
+pub mod thread;
+pub mod unwind;

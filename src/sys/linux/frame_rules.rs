@@ -1,6 +1,6 @@
 //! How to get from an x86-64 frame to its caller's, boiled down from the `.eh_frame` tables.
 
-use super::image::Image;
+use super::modules::Image;
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, Register, RegisterRule,
     UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, X86_64,
@@ -31,7 +31,7 @@ pub enum CallerBp {
     StoredAtBp(isize),
 }
 
-type Section = EhFrame<EndianSlice<'static, NativeEndian>>;
+type Section<'a> = EhFrame<EndianSlice<'a, NativeEndian>>;
 
 /// gimli's default would take a third of a 64 KiB stack.
 struct Small;
@@ -42,11 +42,14 @@ impl UnwindContextStorage<usize> for Small {
 }
 
 pub fn rule_at(image: &Image, address: usize) -> Rule {
+    if !cfg!(target_arch = "x86_64") {
+        return Rule::Unusual;
+    }
     let Some(header) = image.segments(libc::PT_GNU_EH_FRAME).next() else { return Rule::Last };
     look_up(image, header, address as u64).unwrap_or(Rule::Unusual)
 }
 
-fn look_up(image: &Image, header: &'static [u8], address: u64) -> Option<Rule> {
+fn look_up(image: &Image, header: &[u8], address: u64) -> Option<Rule> {
     let bases = BaseAddresses::default().set_eh_frame_hdr(header.as_ptr() as u64);
     let header = EhFrameHdr::new(header, NativeEndian).parse(&bases, 8).ok()?;
     let start = header.eh_frame_ptr().direct().ok()?;

@@ -1,0 +1,63 @@
+//! Instructions and registers of one processor.
+
+/// Asks for memory that will soon be needed. Any address will do.
+#[inline]
+pub fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it takes any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
+/// The processor's cycle counter, or 0 where we cannot read one.
+#[inline]
+pub fn ticks() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    0
+}
+
+/// Whether an anchor points at the caller's frame pointer, with the return address after it, so that
+/// [`super::frame_rules`] can unwind from there. Otherwise it only marks where the caller's frames begin.
+pub const ANCHOR_HAS_REGISTERS: bool = cfg!(target_arch = "x86_64");
+
+/// Defines `unsafe fn $name(a, b)`, which calls `$target(a, b, anchor)` with an address in the running stack.
+#[cfg(target_arch = "x86_64")]
+macro_rules! call_with_anchor {
+    ($(#[$doc:meta])* unsafe fn $name:ident($a:ident: $A:ty, $b:ident: $B:ty) -> $Result:ty => $target:ident) => {
+        $(#[$doc])*
+        #[unsafe(naked)]
+        unsafe extern "C-unwind" fn $name($a: $A, $b: $B) -> $Result {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rbp",
+                ".cfi_adjust_cfa_offset 8",
+                "mov rdx, rsp",
+                "call {target}",
+                "add rsp, 8",
+                ".cfi_adjust_cfa_offset -8",
+                "ret",
+                ".cfi_endproc",
+                target = sym $target,
+            )
+        }
+    };
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+macro_rules! call_with_anchor {
+    ($(#[$doc:meta])* unsafe fn $name:ident($a:ident: $A:ty, $b:ident: $B:ty) -> $Result:ty => $target:ident) => {
+        $(#[$doc])*
+        #[inline(never)]
+        unsafe fn $name($a: $A, $b: $B) -> $Result {
+            let anchor = 0usize;
+            // SAFETY: the anchor is in the running stack, and the caller vouches for the rest.
+            unsafe { $target($a, $b, std::hint::black_box(&raw const anchor) as usize) }
+        }
+    };
+}
+
+pub(crate) use call_with_anchor;

@@ -1,0 +1,110 @@
+//! Reading this process's memory without faulting on what is gone.
+
+use super::file::path_from_bytes;
+use super::thread::without_cancellation;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::path::PathBuf;
+
+/// No page is smaller.
+pub const SMALLEST_PAGE: usize = 4096;
+
+pub fn page_size() -> usize {
+    // SAFETY: the call only reads a constant.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// `None` if a piece cannot be read, or a sandbox forbids the system call.
+pub fn read(pieces: &[Range<usize>]) -> Option<Vec<u8>> {
+    let mut bytes = vec![0u8; pieces.iter().map(Range::len).sum()];
+    (read_into(pieces, &mut bytes).ok()? == bytes.len()).then_some(bytes)
+}
+
+/// Copies the pieces up to the first page that cannot be read, and returns how many bytes that was. It fails if a
+/// sandbox forbids the system call.
+pub fn read_into(pieces: &[Range<usize>], bytes: &mut [u8]) -> std::io::Result<usize> {
+    let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let remote: smallvec::SmallVec<[_; 4]> =
+        pieces.iter().map(|piece| libc::iovec { iov_base: piece.start as *mut c_void, iov_len: piece.len() }).collect();
+    // The thread's id, as the process's names no memory once the main thread has ended.
+    let thread = super::thread::id();
+    // SAFETY: the kernel writes only to `bytes`, and checks the rest. The raw call keeps AddressSanitizer out.
+    let read = unsafe {
+        libc::syscall(libc::SYS_process_vm_readv, thread, &local, 1usize, remote.as_ptr(), remote.len(), 0usize)
+    };
+    usize::try_from(read).or_else(|_| {
+        let error = std::io::Error::last_os_error();
+        if error.raw_os_error() == Some(libc::EFAULT) { Ok(0) } else { Err(error) }
+    })
+}
+
+pub fn is_unmapped(address: usize) -> bool {
+    let page = address & !(page_size() - 1);
+    // SAFETY: an asynchronous `msync` changes nothing. The raw call is no cancellation point.
+    let failed = unsafe { libc::syscall(libc::SYS_msync, page, 1usize, libc::MS_ASYNC as usize) != 0 };
+    failed && std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM)
+}
+
+/// Has the kernel read the word, by a wait that ends at once. Unlike `process_vm_readv`, no sandbox forbids it.
+pub fn is_readable(address: usize) -> bool {
+    const UNLIKELY: u32 = 0x5ca1_ab1f;
+    let no_time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the kernel checks the address, and writes nothing.
+    let status = unsafe { libc::syscall(libc::SYS_futex, address, wait, UNLIKELY, &raw const no_time) };
+    status == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+}
+
+/// A range of the address space.
+pub struct Mapping {
+    pub range: Range<usize>,
+    pub is_readable: bool,
+    pub is_writable: bool,
+    pub is_private: bool,
+    pub backing: Backing,
+}
+
+#[derive(PartialEq)]
+pub enum Backing {
+    Anonymous,
+    /// What `brk` has added.
+    Heap,
+    /// That of the main thread.
+    Stack,
+    File(PathBuf),
+    /// The kernel's own.
+    Other,
+}
+
+/// In the order of their addresses. `None` if the system does not tell.
+pub fn mappings() -> Option<Vec<Mapping>> {
+    let text = without_cancellation(|| std::fs::read("/proc/thread-self/maps")).ok()?;
+    Some(text.split(|&byte| byte == b'\n').filter_map(parse_mapping).collect())
+}
+
+fn parse_mapping(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let (start, end) = std::str::from_utf8(fields.next()?).ok()?.split_once('-')?;
+    let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+    let access = fields.next()?;
+    let backing = match fields.nth(3).unwrap_or_default().trim_ascii_start() {
+        b"[heap]" => Backing::Heap,
+        b"[stack]" => Backing::Stack,
+        name if name.is_empty() || name.starts_with(b"[anon:") => Backing::Anonymous,
+        name if name.starts_with(b"/") => Backing::File(unescape(name.strip_suffix(b" (deleted)").unwrap_or(name))),
+        _ => Backing::Other,
+    };
+    let [is_readable, is_writable, is_private] = [b'r', b'w', b'p'].map(|letter| access.contains(&letter));
+    Some(Mapping { range, is_readable, is_writable, is_private, backing })
+}
+
+/// The kernel writes a newline in a name as `\012`.
+fn unescape(mut name: &[u8]) -> PathBuf {
+    let mut bytes = Vec::new();
+    while let Some((&first, rest)) = name.split_first() {
+        let (byte, rest) = name.strip_prefix(b"\\012").map_or((first, rest), |rest| (b'\n', rest));
+        bytes.push(byte);
+        name = rest;
+    }
+    path_from_bytes(&bytes).to_owned()
+}
