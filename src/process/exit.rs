@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8};
 const INCOMPLETE_STATUS: u8 = 24;
 
 static DEINITIALISED: AtomicBool = AtomicBool::new(false);
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 /// What replaces an exit status of 0.
 static STATUS: AtomicU8 = AtomicU8::new(0);
 
@@ -38,13 +39,33 @@ pub(super) fn listen_for_start() {
 }
 
 impl Drop for ExitStart {
-    /// Commands that still run can crash the exit before the verdict, which would then never name them.
     fn drop(&mut self) {
-        let thread = Thread::get();
-        let Some(state) = super::running().filter(|state| state.recorder.is_of_this_process() && !thread.is_busy.get())
-        else {
-            return;
-        };
+        at_start();
+    }
+}
+
+/// For after each creation of a context. Exit handlers run newest first, so ours then precedes those that the driver
+/// has registered so far, whichever thread calls `exit`.
+#[allow(dead_code)]
+pub fn watch_for_exit() {
+    sys::process::first_at_exit(at_start);
+}
+
+/// From then on a driver may destroy what the application still owns.
+#[allow(dead_code)]
+pub fn exit_has_begun() -> bool {
+    HAS_BEGUN.load(Relaxed)
+}
+
+fn at_start() {
+    let thread = Thread::get();
+    // A child of `vfork` shares its parent's memory.
+    let Some(state) = super::running().filter(|state| state.recorder.is_of_this_process()) else { return };
+    if HAS_BEGUN.swap(true, Relaxed) || thread.is_busy.get() {
+        return;
+    }
+    // Commands that still run can crash the exit before the verdict, which would then never name them.
+    if state.options.record.is_some() {
         state.guarded(thread, || state.graph.judge_pending(thread.op(), |found| state.recorder.note_exiting(found)));
     }
 }

@@ -8,7 +8,8 @@ mod recorder;
 mod stderr;
 pub mod thread;
 
-pub use exit::note_deinit;
+#[allow(unused_imports)]
+pub use exit::{exit_has_begun, note_deinit, watch_for_exit};
 pub use off::{give_up, release_through};
 
 use crate::graph::{self, Graph, Op, lock};
@@ -70,9 +71,7 @@ pub fn start() -> bool {
             thread::init();
             // SAFETY: the handler only stores to atomics and thread-locals, and closes a descriptor.
             unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
-            if options.record.is_some() {
-                exit::listen_for_start();
-            }
+            exit::listen_for_start();
             State::install(options, false);
         });
     });

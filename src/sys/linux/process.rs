@@ -1,7 +1,10 @@
 //! This process's exit and forks, and what the system tells of other processes.
 
+use std::cell::Cell;
 use std::ffi::{OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// Has the dynamic linker call `$run`, an `extern "C" fn()`, among the destructors of this library.
 macro_rules! library_destructor {
@@ -13,22 +16,48 @@ macro_rules! library_destructor {
 }
 pub(crate) use library_destructor;
 
+unsafe extern "C" {
+    /// glibc passes the exit status as the handler's second argument.
+    fn __cxa_atexit(run: unsafe extern "C" fn(*mut c_void, c_int), data: *mut c_void, library: *mut c_void) -> c_int;
+    /// Runs and removes the handlers that were registered for `library`.
+    fn __cxa_finalize(library: *mut c_void);
+}
+
 /// As `atexit`, but the handler gets the exit status.
 pub fn at_exit(handler: fn(i32)) {
-    unsafe extern "C" {
-        /// glibc passes the exit status as the handler's second argument.
-        fn __cxa_atexit(
-            run: unsafe extern "C" fn(*mut c_void, c_int),
-            data: *mut c_void,
-            library: *mut c_void,
-        ) -> c_int;
-    }
     unsafe extern "C" fn run(handler: *mut c_void, status: c_int) {
         // SAFETY: it is the function that was registered below.
         unsafe { std::mem::transmute::<*mut c_void, fn(i32)>(handler)(status) }
     }
     // SAFETY: the layer is never unloaded, so the handler is still there when it runs.
     unsafe { __cxa_atexit(run, handler as *mut c_void, std::ptr::null_mut()) };
+}
+
+/// Has `handler` run before all exit handlers that are registered now. It replaces that of the previous call, so
+/// that the list does not grow with the calls.
+pub fn first_at_exit(handler: fn()) {
+    /// Its address stands for a library that has no other handler.
+    static IS_REPLACING: AtomicBool = AtomicBool::new(false);
+    thread_local!(static IS_REPLACING_HERE: Cell<bool> = const { Cell::new(false) });
+    unsafe extern "C" fn run(handler: *mut c_void, _: c_int) {
+        if !IS_REPLACING_HERE.get() {
+            // SAFETY: it is the function that was registered below.
+            unsafe { std::mem::transmute::<*mut c_void, fn()>(handler)() }
+        }
+    }
+    // Another thread is about to register it, which is as good.
+    if IS_REPLACING.swap(true, Acquire) {
+        return;
+    }
+    let library = IS_REPLACING.as_ptr().cast();
+    IS_REPLACING_HERE.set(true);
+    // SAFETY: only `run` is registered under this address, and the layer is never unloaded.
+    unsafe {
+        __cxa_finalize(library);
+        __cxa_atexit(run, handler as *mut c_void, library);
+    }
+    IS_REPLACING_HERE.set(false);
+    IS_REPLACING.store(false, Release);
 }
 
 /// For a handler of [`at_exit`]: the exit goes on with the remaining handlers and flushes the streams, under
