@@ -154,6 +154,24 @@ fn inlined_frames_have_qualified_names_in_each_form_of_dwarf() {
 }
 
 #[test]
+fn a_binary_has_lines_under_a_path_that_is_not_utf_8() {
+    use std::os::unix::ffi::OsStrExt;
+    let lab = lab();
+    // The two folders read the same in a report, and have different builds.
+    let programs = [(b"caf\xe9", "-O2"), (b"caf\xe8", "-O0")].map(|(name, flag)| {
+        let folder = lab.path("").join(std::ffi::OsStr::from_bytes(name));
+        std::fs::create_dir(&folder).unwrap();
+        std::fs::rename(lab.compile("stacks/names.cpp", &[flag, "-Wl,--build-id"]), folder.join("names")).unwrap();
+        folder.join("names")
+    });
+    for program in programs {
+        assert_eq!(marks(only(&lab.run(&[], &program, &[]))), ["grow", "reserve", "prepare", "run", "main"]);
+        let alone = text(&lab.with_layer(&program, "").output().unwrap().stderr);
+        assert!(alone.contains("names.cpp:"), "{alone}");
+    }
+}
+
+#[test]
 fn a_dwarf_package_stands_in_for_its_split_files() {
     let lab = lab();
     lab.compile("stacks/names.cpp", &["-gdwarf-4", "-gsplit-dwarf"]);

@@ -28,7 +28,8 @@ pub fn json_problem(error: serde_json::Error) -> String {
 
 /// A file that debug information names, if this machine has it.
 pub fn read_source(path: &str) -> Option<String> {
-    Path::new(path).is_file().then(|| read_text(path.as_ref(), MAX_SOURCE_BYTES).ok())?
+    let [path] = &crate::stack::symbols::paths_spelled(path)[..] else { return None };
+    path.is_file().then(|| read_text(path, MAX_SOURCE_BYTES).ok())?
 }
 
 /// UTF-8 or UTF-16, with or without a byte-order mark; else Latin-1, in which every byte is valid.

@@ -4,7 +4,10 @@ mod call_sites;
 mod debug_info;
 mod elf;
 mod names;
+mod paths;
 mod tail_calls;
+
+pub use paths::{normalise, paths_spelled};
 
 use crate::record::{Module, Site};
 use call_sites::CallSites;
@@ -12,7 +15,6 @@ use debug_info::{DebugInfo, UnitKey};
 use elf::{Elf, SymbolTable};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::path::{Component, Path, PathBuf};
 use tail_calls::{Goal, Search};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -85,7 +87,8 @@ struct Binary {
 impl Binary {
     fn open(module: &Module) -> Binary {
         let name = module.path.rsplit('/').next().unwrap_or_default().to_owned();
-        let Some(elf) = Elf::open(Path::new(&module.path)).filter(|elf| elf.build_id() == module.build_id) else {
+        let mut files = paths_spelled(&module.path).into_iter().filter_map(|path| Elf::open(&path));
+        let Some(elf) = files.find(|elf| elf.build_id() == module.build_id) else {
             return Binary { name, ..Binary::default() };
         };
         // These are at the bottom of every stack, and unpacking their DWARF takes 50 ms.
@@ -131,23 +134,4 @@ impl Binary {
         };
         self.frames.entry(address).or_insert_with(look_up)
     }
-}
-
-/// Without `.` and `..`. Links are kept as the user wrote them, unless a `..` leads out of one.
-pub fn normalise(path: &Path) -> String {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir if plain.file_name().is_some() => {
-                if plain.is_symlink() {
-                    plain = plain.canonicalize().unwrap_or(plain);
-                }
-                plain.pop();
-            }
-            Component::ParentDir if plain.has_root() => {}
-            other => plain.push(other),
-        }
-    }
-    plain.to_string_lossy().into_owned()
 }
