@@ -91,6 +91,21 @@ fn calls_from_every_kind_of_destructor() {
 }
 
 #[test]
+fn a_set_id_program_takes_no_orders_from_its_environment() {
+    let lab = Lab::new(ICD);
+    let program = lab.compile("hazards/privileged.c", &["-ldl"]);
+    for (mode, obeys) in [("set-id", false), ("ordinary", true)] {
+        let mut command = lab.with_layer(&program, "record=records:trace=trace:exitcode=9");
+        let output = command.env("CLSAN_LOG", "trace").arg(mode).output().unwrap();
+        let stderr = common::text(&output.stderr);
+        assert!(stderr.contains("error[leak]"), "{stderr}");
+        let logs = stderr.contains("clGetPlatformIDs") || stderr.contains("clReleaseContext");
+        let obeyed = [lab.path("records").exists(), lab.path("trace").exists(), !output.status.success(), logs];
+        assert_eq!(obeyed, [obeys; 4], "{mode}: {stderr}");
+    }
+}
+
+#[test]
 fn exit_while_other_threads_are_in_calls() {
     let mut hazard = Hazard::new("exits.c");
     fs::write(hazard.lab.path("busy.supp"), "leak:stay_busy\n").unwrap();

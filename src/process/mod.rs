@@ -80,7 +80,7 @@ pub fn start() -> bool {
 
 fn read_options() -> Options {
     let (mut options, problems) =
-        Options::parse(&std::env::var_os("CLSAN_OPTIONS").unwrap_or_default().to_string_lossy());
+        Options::parse(&crate::sys::env::var("CLSAN_OPTIONS").unwrap_or_default().to_string_lossy());
     problems.iter().for_each(|problem| stderr::say(&format!("CLSAN_OPTIONS: {problem}")));
     // The program may change its directory.
     for path in [&mut options.record, &mut options.suppressions, &mut options.trace, &mut options.log_file]

@@ -161,7 +161,7 @@ impl Recorder {
     /// Tells a finding, or counts it if its call stack has made it before. Returns whether it is an error.
     pub fn report(&self, finding: &Finding) -> bool {
         #[cfg(debug_assertions)]
-        assert!(std::env::var_os("CLSAN_DEBUG_PANIC").is_none(), "a test asked for it");
+        assert!(crate::sys::env::var("CLSAN_DEBUG_PANIC").is_none(), "a test asked for it");
         if trace::listening() {
             trace::found(finding);
         }

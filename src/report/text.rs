@@ -34,8 +34,8 @@ struct Row<'a> {
 
 impl Style {
     pub fn new(colour: Colour, is_terminal: bool) -> Style {
-        let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-            || std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
+        let declined = crate::sys::env::var("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || crate::sys::env::var("TERM").is_some_and(|terminal| terminal == "dumb");
         let colour = colour == Colour::Always || colour == Colour::Auto && is_terminal && !declined;
         Style { colour, names_processes: false }
     }

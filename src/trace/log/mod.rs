@@ -85,7 +85,7 @@ fn with_values<T>(site: &Metadata, fields: &[Field], then: impl FnOnce(&ValueSet
 
 impl Log {
     pub fn open(options: &Options, stderr: fn(&str)) -> Option<Log> {
-        let directives = std::env::var_os("CLSAN_LOG").unwrap_or_default();
+        let directives = crate::sys::env::var("CLSAN_LOG").unwrap_or_default();
         if directives.is_empty() && options.log_file.is_some() {
             stderr("clsan: log_file is set, but CLSAN_LOG selects nothing; try CLSAN_LOG=debug\n");
         }

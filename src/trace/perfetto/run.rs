@@ -12,7 +12,7 @@ pub fn identity(options: &Options) -> u64 {
     if let Some(folder) = &options.record {
         return FxBuildHasher.hash_one(folder);
     }
-    let setting = [b"CLSAN_OPTIONS=", std::env::var_os("CLSAN_OPTIONS").unwrap_or_default().as_bytes()].concat();
+    let setting = [b"CLSAN_OPTIONS=", crate::sys::env::var("CLSAN_OPTIONS").unwrap_or_default().as_bytes()].concat();
     let started_with_setting = |pid: u32| {
         let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         environment.split(|&byte| byte == 0).any(|entry| entry == setting)
