@@ -196,6 +196,41 @@ fn a_debug_link_is_followed_unless_it_leads_to_another_build() {
     }
 }
 
+/// A server on this machine that gives `file` for every request, and the paths that it was asked for.
+fn serve(file: Vec<u8>) -> (String, std::sync::mpsc::Receiver<String>) {
+    use std::io::{BufRead, BufReader, Write};
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, (asked, paths)) = (format!("http://{}", listener.local_addr().unwrap()), std::sync::mpsc::channel());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            asked.send(request[0].split(' ').nth(1).unwrap().to_owned()).unwrap();
+            write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", file.len()).unwrap();
+            stream.write_all(&file).unwrap();
+        }
+    });
+    (url, paths)
+}
+
+#[test]
+fn a_debuginfod_server_is_asked_once_and_believed_only_for_the_same_build() {
+    let lab = lab();
+    let other_build = std::fs::read(lab.compile("stacks/names.cpp", &["-O0", "-Wl,--build-id=0x5678"])).unwrap();
+    let this_build = std::fs::read(lab.compile("stacks/names.cpp", &["-Wl,--build-id=0x1234"])).unwrap();
+    tool(&lab, "strip", &["names"]);
+    for (file, cache, first_line) in [(other_build, "other", "?"), (this_build, "same", "grow")] {
+        let (url, paths) = serve(file);
+        let mut command = lab.command(common::CLSAN);
+        command.env("DEBUGINFOD_URLS", url).env("DEBUGINFOD_CACHE_PATH", lab.path(cache)).env("no_proxy", "*");
+        command.env("DEBUGINFOD_TIMEOUT", "100").args(["run", "--json", "report.json", "--", "./names"]);
+        for _ in 0..2 {
+            assert_eq!(marks(only(&lab.finished(command.output().unwrap())))[0], first_line);
+        }
+        assert_eq!(paths.try_iter().collect::<Vec<_>>(), ["/buildid/1234/debuginfo"], "the tests need libdebuginfod1");
+    }
+}
+
 #[test]
 fn without_dwarf_there_are_symbols_and_without_those_an_offset_for_addr2line() {
     let lab = lab();

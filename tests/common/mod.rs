@@ -78,6 +78,7 @@ impl Lab {
         for name in ["OPENCL_LAYERS", "CLSAN_OPTIONS", "CLSAN_LOG", "OCL_ICD_FILENAMES", "LD_LIBRARY_PATH"] {
             command.env_remove(name);
         }
+        command.env_remove("DEBUGINFOD_URLS");
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
         command.env("OCL_ICD_VENDORS", self.path("vendors/"));
         if let Driver::Icd(settings) = self.driver {

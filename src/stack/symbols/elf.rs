@@ -107,7 +107,8 @@ impl Elf {
         let (name, build_id) = self.parse()?.gnu_debugaltlink().ok()??;
         let build_id = hexadecimal(build_id);
         let named = Elf::open(&self.path.parent()?.join(path_from_bytes(name)));
-        named.filter(|file| file.build_id().as_ref() == Some(&build_id)).or_else(|| by_build_id(&build_id))
+        let named = named.filter(|file| file.build_id().as_ref() == Some(&build_id));
+        named.or_else(|| by_build_id(&build_id)).or_else(|| from_server(&build_id))
     }
 }
 
@@ -117,44 +118,53 @@ fn by_build_id(build_id: &str) -> Option<Elf> {
     (file.build_id()? == build_id).then_some(file)
 }
 
-/// The functions that have a size. One without could lend its name to a stripped neighbour.
+/// Only the command asks: the layer must not bring a network library into the program.
+pub fn from_server(build_id: &str) -> Option<Elf> {
+    #[cfg(feature = "cli")]
+    let path = crate::sys::debuginfod::fetch(build_id);
+    #[cfg(not(feature = "cli"))]
+    let path: Option<PathBuf> = None;
+    Elf::open(&path?).filter(|file| file.build_id().as_deref() == Some(build_id))
+}
+
+/// The functions, or the variables, that have a size. One without could lend its name to a stripped neighbour.
 #[derive(Default)]
 pub struct SymbolTable {
     /// In the order of their addresses, each with its place in `names`.
-    functions: Vec<(Range<u64>, Range<usize>)>,
+    symbols: Vec<(Range<u64>, Range<usize>)>,
     names: String,
-    /// By name; `None` if several functions have it. Made when first needed.
+    /// By name; `None` if several symbols have it. Made when first needed.
     addresses: OnceCell<FxHashMap<Box<str>, Option<u64>>>,
 }
 
 impl SymbolTable {
-    pub fn new<'a>(files: impl Iterator<Item = &'a Elf>) -> SymbolTable {
-        let (mut functions, mut names) = (Vec::new(), String::new());
-        for file in files.filter_map(Elf::parse) {
+    pub fn new(files: &[Elf], kind: SymbolKind) -> SymbolTable {
+        let (mut symbols, mut names) = (Vec::new(), String::new());
+        for file in files.iter().filter_map(Elf::parse) {
             for symbol in file.dynamic_symbols().chain(file.symbols()) {
-                let is_function = symbol.kind() == SymbolKind::Text && symbol.size() > 0 && !symbol.is_undefined();
-                let Some(name) = is_function.then(|| symbol.name().ok()).flatten() else { continue };
+                let is_wanted = symbol.kind() == kind && symbol.size() > 0 && !symbol.is_undefined();
+                let Some(name) = is_wanted.then(|| symbol.name().ok()).flatten() else { continue };
                 let addresses = symbol.address()..symbol.address().saturating_add(symbol.size());
-                functions.push((addresses, names.len()..names.len() + name.len()));
+                symbols.push((addresses, names.len()..names.len() + name.len()));
                 names.push_str(name);
             }
         }
-        functions.sort_unstable_by_key(|(addresses, name)| (addresses.start, name.start));
-        SymbolTable { functions, names, addresses: OnceCell::new() }
+        symbols.sort_unstable_by_key(|(addresses, name)| (addresses.start, name.start));
+        SymbolTable { symbols, names, addresses: OnceCell::new() }
     }
 
     pub fn name_at(&self, address: u64) -> Option<&str> {
-        let after = self.functions.partition_point(|(addresses, _)| addresses.start <= address);
-        let start = self.functions[..after].last()?.0.start;
-        // Of several names for one function, the exported one was seen first.
-        let (addresses, name) = &self.functions[self.functions.partition_point(|(other, _)| other.start < start)];
+        let after = self.symbols.partition_point(|(addresses, _)| addresses.start <= address);
+        let start = self.symbols[..after].last()?.0.start;
+        // Of several names for one address, the exported one was seen first.
+        let (addresses, name) = &self.symbols[self.symbols.partition_point(|(other, _)| other.start < start)];
         addresses.contains(&address).then(|| &self.names[name.clone()])
     }
 
     pub fn address_of(&self, name: &str) -> Option<u64> {
         let index = || {
             let mut index = FxHashMap::default();
-            for (addresses, name) in &self.functions {
+            for (addresses, name) in &self.symbols {
                 let known = index.entry(self.names[name.clone()].into()).or_insert(Some(addresses.start));
                 *known = known.filter(|&start| start == addresses.start);
             }

@@ -13,6 +13,7 @@ use crate::record::{Module, Site};
 use call_sites::CallSites;
 use debug_info::{DebugInfo, UnitKey};
 use elf::{Elf, SymbolTable};
+use object::SymbolKind;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tail_calls::{Goal, Search};
@@ -66,6 +67,13 @@ impl Symbolizer {
         frames
     }
 
+    /// The name of the global or static variable that has this virtual address of the module.
+    #[allow(dead_code)]
+    pub fn variable(&mut self, module: &Module, address: u64) -> Option<String> {
+        let Binary { variables, files, .. } = self.binary(module);
+        variables.get_or_insert_with(|| SymbolTable::new(files, SymbolKind::Data)).name_at(address).map(names::demangle)
+    }
+
     fn binary(&mut self, module: &Module) -> &mut Binary {
         self.binaries.entry((module.path.clone(), module.build_id.clone())).or_insert_with(|| Binary::open(module))
     }
@@ -76,7 +84,10 @@ impl Symbolizer {
 struct Binary {
     name: String,
     is_driver: bool,
+    /// The module, and then the file with its debug information if that is another.
+    files: Vec<Elf>,
     symbols: SymbolTable,
+    variables: Option<SymbolTable>,
     debug_info: Option<DebugInfo>,
     frames: FxHashMap<u64, Vec<Frame>>,
     call_sites: FxHashMap<UnitKey, CallSites>,
@@ -91,14 +102,19 @@ impl Binary {
         let Some(elf) = files.find(|elf| elf.build_id() == module.build_id) else {
             return Binary { name, ..Binary::default() };
         };
+        let is_one_of = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
         // These are at the bottom of every stack, and unpacking their DWARF takes 50 ms.
-        let is_c_library = ["libc.so", "libc-2.", "libpthread", "ld-linux"].iter().any(|start| name.starts_with(start));
-        let separate = if elf.has_dwarf() { None } else { elf.separate_debug_file() };
-        let symbols = SymbolTable::new([Some(&elf), separate.as_ref()].into_iter().flatten());
-        let debug_info = if is_c_library { None } else { DebugInfo::load(separate.as_ref().unwrap_or(&elf), &elf) };
+        let is_c_library = is_one_of(&["libc.so", "libc-2.", "libpthread", "ld-linux"]);
         // The one symbol that all drivers export.
         let is_driver = elf.exports("clGetExtensionFunctionAddress");
-        Binary { name, is_driver, symbols, debug_info, ..Binary::default() }
+        let is_runtime =
+            is_c_library || is_one_of(&["libstdc++", "libffi", "python", "libpython", "_ctypes", "libjvm"]);
+        let download = || elf::from_server(module.build_id.as_deref().filter(|_| !is_runtime && !is_driver)?);
+        let separate = if elf.has_dwarf() { None } else { elf.separate_debug_file().or_else(download) };
+        let debug_info = if is_c_library { None } else { DebugInfo::load(separate.as_ref().unwrap_or(&elf), &elf) };
+        let files: Vec<_> = [elf].into_iter().chain(separate).collect();
+        let symbols = SymbolTable::new(&files, SymbolKind::Text);
+        Binary { name, is_driver, files, symbols, debug_info, ..Binary::default() }
     }
 
     /// To inline only the head of `f`, GCC moves the rest into `f.part.0`, and has the head call that.

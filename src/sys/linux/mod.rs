@@ -2,6 +2,8 @@
 
 pub mod clock;
 pub mod cpu;
+#[cfg(feature = "cli")]
+pub mod debuginfod;
 pub mod env;
 pub mod file;
 pub mod frame_rules;
