@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// Has the dynamic linker call `$run`, an `extern "C" fn()`, among the destructors of this library.
+#[cfg(any(not(feature = "cli"), test))]
 macro_rules! library_destructor {
     ($run:path) => {
         #[used]
@@ -14,6 +15,7 @@ macro_rules! library_destructor {
         static LIBRARY_DESTRUCTOR: extern "C" fn() = $run;
     };
 }
+#[cfg(any(not(feature = "cli"), test))]
 pub(crate) use library_destructor;
 
 unsafe extern "C" {
