@@ -271,10 +271,9 @@ fn a_full_disk_moves_the_findings_to_stderr() {
 }
 
 #[test]
-fn a_process_that_loses_its_record_folder_is_never_clean() {
+fn a_process_that_loses_its_record_folder_keeps_its_findings() {
     let run = Hazard::new("lost_folder.c").run(&["--record", "records"], false);
-    assert_eq!(run.status, Some(24), "{}", run.stderr);
-    assert!(run.stderr.contains("error[double-release]"), "{}", run.stderr);
+    assert_eq!((run.status, run.rules()), (Some(23), vec!["double-release"]), "{}", run.stderr);
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn junit_has_a_failing_case_for_each_test_with_an_error() {
         "33110"
     );
     assert_eq!(query("string(//testcase[failure/@type='dangling-kernel-arg']/@name)"), "launch");
-    assert!(query("string(//system-out)").contains("leaked 2000 events"));
+    assert!(query("string(//testcase[@name='loop']/system-out)").contains("leaked 2000 events"));
 }
 
 #[test]
@@ -160,6 +160,64 @@ fn sarif_points_at_the_line_from_the_checkout() {
             finding["rule"]
         );
     }
+}
+
+#[test]
+fn sarif_is_as_github_needs_it() {
+    let lab = Lab::new(Driver::Icd(""));
+    fs::create_dir(lab.path("checkout")).unwrap();
+    std::os::unix::fs::symlink("checkout", lab.path("link")).unwrap();
+    fs::copy(in_repo("tests/programs/report/faults.c"), lab.path("link/faults.c")).unwrap();
+    let program = lab.compile(lab.path("link/faults.c").to_str().unwrap(), &[]);
+    let log = |flags: &[&str], faults: &[&str]| {
+        let mut command = lab.command(CLSAN);
+        command.current_dir(lab.path("link")).args(["run", "--sarif", "../r.sarif"]).args(flags);
+        command.arg(&program).args(faults).output().unwrap();
+        json_file(&lab, "r.sarif")["runs"][0].clone()
+    };
+    let killed = log(&[], &["dangling", "kill"]);
+    assert_eq!(killed["invocations"][0]["executionSuccessful"], true);
+    assert!(killed["invocations"][0]["toolExecutionNotifications"].to_string().contains("did not finish"));
+    assert_eq!(killed["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "faults.c");
+
+    let stackless = log(&["--stack-depth=0"], &["dangling", "retained", "programs"]);
+    let mut hashes = std::collections::HashSet::new();
+    for result in stackless["results"].as_array().unwrap() {
+        let place = &result["locations"][0]["physicalLocation"];
+        assert_eq!((&place["artifactLocation"]["uri"], &place["region"]["startLine"]), (&json!("faults"), &json!(1)));
+        hashes.insert(result["partialFingerprints"]["primaryLocationLineHash"].as_str().unwrap());
+    }
+    assert_eq!(hashes.len(), 3);
+}
+
+#[test]
+fn weakened_checks_and_hints_are_in_every_form_and_do_not_fail_the_run() {
+    let (how, hint) = ("clUnknownVENDOR may have waited", "the loader ended early");
+    let lab = record_of([json!({ "weakened": how }), json!({ "weakened": how }), json!({ "advice": hint })]);
+    let run = report(&lab, "records", &["--junit", "r.xml", "--sarif", "r.sarif", "--html", "r.html"]);
+    assert_eq!((run.status, &run.json["weakened"], &run.json["hints"]), (Some(0), &json!([how]), &json!([hint])));
+    let read = |name| fs::read_to_string(lab.path(name)).unwrap();
+    for form in [&run.stderr, &read("r.xml"), &read("r.sarif")] {
+        assert!(form.contains(how) && form.contains(hint), "{form}");
+    }
+    assert!([&run.stderr, &read("r.html")].iter().all(|form| form.contains("some checks were weakened")));
+}
+
+/// One tree of values for the whole report would not fit.
+#[test]
+fn reports_are_written_one_finding_at_a_time() {
+    let frames =
+        |id: u32| (0..30).map(|depth| json!({ "function": "f", "file": "a.py", "line": id + depth })).collect();
+    let entries = (1..=3000).flat_map(|id| {
+        let (script, mut leak): (Value, _) = (frames(id), leak_from_site_1(json!([])));
+        leak["leak"]["site"] = json!(id);
+        [json!({ "site": { "id": id, "call": "clX", "frames": [], "script": script } }), leak]
+    });
+    let lab = record_of(entries);
+    let script = r#"ulimit -d 150000; exec "$0" report records --quiet --sarif r.sarif --json report.json"#;
+    let run = lab.finished(lab.command("sh").args(["-c", script, CLSAN]).output().unwrap());
+    assert_eq!((run.status, run.findings().len()), (Some(23), 3000));
+    assert_eq!(fs::read_to_string(lab.path("r.sarif")).unwrap().matches("\"ruleId\"").count(), 3000);
 }
 
 #[test]

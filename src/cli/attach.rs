@@ -10,15 +10,26 @@ use std::process::Command;
 
 const LAYERS: &str = "OPENCL_LAYERS";
 
-/// Makes `command` load the layer, which then reports only into `records`.
-pub fn layer(command: &mut Command, options: &Options, records: &Path) -> Result<(), String> {
-    let for_layer = Options { record: Some(records.to_owned()), quiet: true, exitcode: None, ..options.clone() };
+/// Makes `command` load the layer, which then reports only into `records`. Returns the layer's path.
+pub fn layer(
+    command: &mut Command,
+    options: &Options,
+    records: &Path,
+    socket: Option<&str>,
+) -> Result<PathBuf, String> {
+    let for_layer = Options {
+        record: Some(records.to_owned()),
+        command_socket: socket.map(str::to_owned),
+        quiet: true,
+        exitcode: None,
+        ..options.clone()
+    };
     command.env(flags::VARIABLE, flags::spell(&for_layer)?);
     // The last layer is nearest the application.
     command.env(LAYERS, list_ending_with(LAYERS, &LAYER)?);
     // Otherwise a current loader shuts layers down before the last destructors have released their objects.
     command.env("OCL_ICD_FORCE_LEGACY_TERMINATION", "1");
-    Ok(())
+    LAYER.unpack_for_children()
 }
 
 pub fn other_layers() -> Vec<PathBuf> {
@@ -27,7 +38,7 @@ pub fn other_layers() -> Vec<PathBuf> {
 
 /// The user's list of libraries in `variable`, with ours as its last entry and nowhere else.
 pub fn list_ending_with(variable: &str, ours: &Library) -> Result<OsString, String> {
-    let list = others(variable, ours).into_iter().chain([ours.unpack()?]);
+    let list = others(variable, ours).into_iter().chain([ours.unpack_for_children()?]);
     env::join_paths(list).map_err(|error| format!("cannot set {variable}: {error}"))
 }
 

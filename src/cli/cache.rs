@@ -1,13 +1,14 @@
 //! The libraries that the command embeds, and the per-user folder from which programs load them.
 
 use super::terminal::shown;
-use std::ffi::CString;
-use std::fs::{self, DirBuilder, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use crate::sys::supervise::files::{self, Draft, create_folders, create_own_folder, is_own};
+use crate::sys::supervise::host::user;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{env, mem};
+use std::{env, fs};
+
+/// For root's runs. Unlike `/tmp`, it looks the same to every service.
+const SYSTEM_CACHE: &str = "/var/cache/clsan";
 
 pub struct Library {
     pub name: &'static str,
@@ -38,12 +39,22 @@ impl Library {
         Err(format!("no folder can hold {}; set XDG_CACHE_HOME to one that can{refusals}", self.name))
     }
 
+    /// As [`Library::unpack`], but root gets a path that also serves the children that take another user.
+    pub fn unpack_for_children(&self) -> Result<PathBuf, String> {
+        let usual = self.unpack()?;
+        if user() != 0 || usual.parent().is_some_and(files::is_open_to_all) {
+            return Ok(usual);
+        }
+        Ok(files::for_all_users(|| self.unpack_into(Path::new(SYSTEM_CACHE))).unwrap_or(usual))
+    }
+
     fn unpack_into(&self, cache: &Path) -> io::Result<PathBuf> {
-        if cache.as_os_str().as_bytes().contains(&b':') {
+        if cache.as_os_str().as_encoded_bytes().contains(&b':') {
             return Err(io::Error::other("OPENCL_LAYERS cannot name a path with a colon"));
         }
+        // Code is loaded from this folder, so nobody else may be able to write to it.
         create_own_folder(cache)?;
-        require_executable_mount(cache)?;
+        files::require_executable_mount(cache)?;
         let path = cache.join(self.hash).join(self.name);
         if !fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() == self.bytes.len() as u64) {
             create_folders(&cache.join(self.hash))?;
@@ -53,51 +64,19 @@ impl Library {
     }
 }
 
-fn user() -> u32 {
-    // SAFETY: `geteuid` has no preconditions.
-    unsafe { libc::geteuid() }
-}
-
 fn caches() -> impl Iterator<Item = PathBuf> {
     let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     // Under sudo HOME may be another user's, who could not remove what root leaves there.
-    let is_own = |path: &PathBuf| fs::metadata(path).is_ok_and(|folder| folder.uid() == user());
-    let home = variable("HOME").filter(is_own).map(|home| home.join(".cache"));
-    let personal = [variable("XDG_CACHE_HOME"), home, variable("XDG_RUNTIME_DIR").filter(is_own)];
+    let home = variable("HOME").filter(|home| is_own(home)).map(|home| home.join(".cache"));
+    let personal = [variable("XDG_CACHE_HOME"), home, variable("XDG_RUNTIME_DIR").filter(|folder| is_own(folder))];
     let shared = variable("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
     let personal = personal.into_iter().flatten().map(|folder| folder.join("clsan"));
     personal.chain(shared.map(|folder| folder.join(format!("clsan-{}", user()))))
 }
 
-/// Code is loaded from this folder, so nobody else may be able to write to it.
-fn create_own_folder(path: &Path) -> io::Result<()> {
-    create_folders(path)?;
-    let (entry, folder) = (fs::symlink_metadata(path)?, fs::metadata(path)?);
-    if entry.uid() != user() || folder.uid() != user() || folder.mode() & 0o022 != 0 {
-        return Err(io::Error::new(ErrorKind::PermissionDenied, "other users can write to it"));
-    }
-    Ok(())
-}
-
-pub fn create_folders(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o755).create(path)
-}
-
-pub fn require_executable_mount(path: &Path) -> io::Result<()> {
-    let path = CString::new(path.as_os_str().as_bytes())?;
-    // SAFETY: all zeros is a valid `statvfs`, and both pointers are valid for the call.
-    let forbidden = unsafe {
-        let mut mount = mem::zeroed();
-        libc::statvfs(path.as_ptr(), &mut mount) == 0 && mount.f_flag & libc::ST_NOEXEC != 0
-    };
-    if forbidden { Err(io::Error::other("it is mounted noexec")) } else { Ok(()) }
-}
-
-/// Readers see the old file or the whole new one, and programs that have the old one mapped keep it.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-    file.write_all(bytes)?;
-    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-    file.as_file().sync_data()?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
+    let draft = Draft::of(path)?;
+    draft.file().write_all(bytes)?;
+    draft.let_all_read()?;
+    draft.commit()
 }

@@ -20,7 +20,8 @@ pub type ReportFlags = Flags<true>;
 
 impl<const REPORT_ONLY: bool> Flags<REPORT_ONLY> {
     fn declarations() -> impl Iterator<Item = &'static Declaration> {
-        DECLARATIONS.iter().filter(|option| !REPORT_ONLY || OF_THE_REPORT.contains(&option.name))
+        let flags = DECLARATIONS.iter().filter(|option| option.name != "command_socket");
+        flags.filter(|option| !REPORT_ONLY || OF_THE_REPORT.contains(&option.name))
     }
 
     /// The flags over `CLSAN_OPTIONS`, whose bad entries are reported and left out.
@@ -138,7 +139,7 @@ pub fn spell(options: &Options) -> Result<String, String> {
     each! {
         on_error exitcode record quiet colour suppressions severity allow_one_off_leaks wrappers test_frame test_env
         stack_depth quarantine_objects quarantine_bytes growth_objects growth_bytes backlog_commands backlog_bytes
-        audit_driver trace trace_limit profile_queues log_file log_format
+        audit_driver trace trace_limit profile_queues log_file log_format command_socket
     }
     Ok(entries.join(":"))
 }

@@ -4,8 +4,8 @@ use super::cache::{self, LAYER};
 use super::loaders::registry::{LAYER_FOLDER, LAYER_FOLDER_VARIABLE};
 use super::loaders::{self, GET_A_LOADER, Support};
 use super::terminal::{cannot, print, quoted, say, shown};
+use crate::sys::supervise::files;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -77,19 +77,18 @@ fn failure(verb: &str, path: &Path, arguments: &Arguments) -> impl Fn(io::Error)
 
 pub fn install(arguments: Arguments) -> Result<u8, String> {
     let place = Place::of(&arguments)?;
-    let (manifest, library, registered) = (place.manifest(), place.library(), place.registered.as_os_str().as_bytes());
+    let (manifest, library, registered) =
+        (place.manifest(), place.library(), place.registered.as_os_str().as_encoded_bytes());
     if registered.contains(&b'\n') {
         return Err(format!("a .lay file cannot name {}, which has a line break", shown(&place.registered)));
     }
     place.require_own_manifest()?;
-    if arguments.system {
-        // SAFETY: `umask` has no preconditions. Every user must be able to enter the new folders.
-        unsafe { libc::umask(0o022) };
-    }
     for folder in [&place.manifests, &place.libraries] {
-        cache::create_folders(folder).map_err(failure("create", folder, &arguments))?;
+        let create = || files::create_folders(folder);
+        let created = if arguments.system { files::for_all_users(create) } else { create() };
+        created.map_err(failure("create", folder, &arguments))?;
     }
-    cache::require_executable_mount(&place.libraries).map_err(cannot("load libraries from", &place.libraries))?;
+    files::require_executable_mount(&place.libraries).map_err(cannot("load libraries from", &place.libraries))?;
     cache::write_atomically(&library, LAYER.bytes).map_err(failure("write", &library, &arguments))?;
     let text = TEMPLATE.split("@LIBRARY@").map(str::as_bytes).collect::<Vec<_>>().join(registered);
     cache::write_atomically(&manifest, &text).map_err(failure("write", &manifest, &arguments))?;

@@ -7,7 +7,6 @@ mod drivers;
 mod explain;
 pub mod flags;
 mod install;
-mod launch;
 mod loaders;
 #[cfg(test)]
 mod option_docs;
@@ -18,7 +17,6 @@ pub(crate) mod status;
 pub(crate) mod terminal;
 
 use clap::Parser;
-use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 /// A sanitizer for OpenCL object lifetimes: leaks and release-order bugs, named by source line
@@ -64,6 +62,6 @@ pub fn main() -> ExitCode {
 }
 
 fn print_layer_path() -> Result<u8, String> {
-    terminal::print([cache::LAYER.unpack()?.as_os_str().as_bytes(), b"\n"].concat())?;
+    terminal::print([cache::LAYER.unpack()?.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
     Ok(0)
 }

@@ -1,10 +1,11 @@
 //! The folder into which the processes of one run write their records.
 
 use super::terminal::{cannot, say, shown};
+use crate::record::RUN_FOLDER_PREFIX;
+use crate::sys::supervise::files::create_private_folder;
 use std::ffi::OsString;
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
@@ -55,14 +56,17 @@ impl Records {
 
 impl Drop for Records {
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.keep_in.as_ref().map(|parent| self.move_into(parent)) {
-            say(format_args!("records are left in {}: {error}", shown(self.path())));
+        if let Some(parent) = &self.keep_in
+            && let Err(error) = self.move_into(parent)
+        {
+            let fate = if self.path().exists() { "are left in" } else { "were removed from" };
+            say(format_args!("records {fate} {}: {error}", shown(self.path())));
         }
     }
 }
 
 fn new_folder(parent: &Path) -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix("clsan-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+    create_private_folder(&std::path::absolute(parent)?, RUN_FOLDER_PREFIX)
 }
 
 /// Creates something in TMPDIR or, failing that, in another of the usual places.

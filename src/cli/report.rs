@@ -3,7 +3,9 @@
 use super::flags::ReportFlags;
 use super::status;
 use super::terminal::cannot;
-use crate::report::session::{Ending, Outputs, Session};
+use crate::record::{LIVE_EXTENSION, read};
+use crate::report::files::Outputs;
+use crate::report::session::{Ending, Session};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -19,6 +21,14 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<u8, String> {
     let options = arguments.flags.over_environment()?;
     std::fs::metadata(&arguments.folder).map_err(cannot("read", &arguments.folder))?;
-    let verdict = Session::new(&options, arguments.outputs)?.finish(&arguments.folder, Ending::default());
+    let records = read::find(&arguments.folder).unwrap_or_default();
+    let live: Vec<_> = records.iter().map(|record| record.with_extension(LIVE_EXTENSION)).collect();
+    let inputs: Vec<_> = records.iter().chain(&live).map(|path| ("a record", path.as_path())).collect();
+    arguments.outputs.refuse_clashes(&options, &[], &inputs)?;
+    let unended = read::unended_runs(&arguments.folder)
+        .into_iter()
+        .map(|folder| format!("the run that records into {} is still going, or clsan was killed", folder.display()));
+    let ending = Ending { incomplete: unended.collect(), ..Ending::default() };
+    let verdict = Session::new(&options, arguments.outputs)?.finish(&arguments.folder, ending);
     Ok(status::of(&verdict, &options))
 }

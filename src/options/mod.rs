@@ -1,6 +1,7 @@
 //! Every option, declared once. The table feeds `CLSAN_OPTIONS`, the command's flags and the docs.
 
 mod parse;
+mod severity;
 mod value;
 
 use std::path::PathBuf;
@@ -68,7 +69,7 @@ options! {
     quarantine_objects: u32 = "256", "COUNT",
         "Released objects kept per context so that their addresses are not reused (with events, up to twice as many); 0 turns this off";
     quarantine_bytes: Size = "64M", "SIZE",
-        "Memory that those objects may hold per context; 0 turns the quarantine off";
+        "Memory that those objects may hold in the whole process, with what events and kernels may keep alive; 0 turns the quarantine off";
     growth_objects: u64 = "4096", "COUNT",
         "Objects owned from one call stack beyond which a steady rise is growth";
     growth_bytes: Size = "256M", "SIZE",
@@ -89,4 +90,6 @@ options! {
         "Append what CLSAN_LOG selects to this file instead of stderr";
     log_format: LogFormat = "text", "text|json",
         "The form of the lines that CLSAN_LOG selects";
+    command_socket: Option<String> = "", "NAME",
+        "Only `clsan run` sets this: how a process reaches the command, which keeps its record open";
 }

@@ -3,8 +3,8 @@
 //! An `atexit` handler would run before the program's C++ globals are destroyed, and our ELF destructor
 //! before those of other libraries. But a handler that is registered from an ELF destructor runs after them all.
 
+use super::State;
 use super::thread::Thread;
-use super::{State, stderr};
 use crate::options::Options;
 use crate::{sys, trace};
 use std::panic::{self, AssertUnwindSafe};
@@ -111,15 +111,14 @@ fn judge(state: &State) {
     for finding in &op.findings {
         state.recorder.report(finding);
     }
-    let may_have_missed_releases = !leaks.is_empty() && DEINITIALISED.load(Relaxed);
+    if !leaks.is_empty() && DEINITIALISED.load(Relaxed) {
+        state.recorder.advise(
+            "this loader shuts down before the last destructors run, which hides their releases, so some leaks may be \
+             false; `clsan run` or OCL_ICD_FORCE_LEGACY_TERMINATION=1 prevents that",
+        );
+    }
     if state.recorder.finish(leaks, picture) {
         STATUS.store(state.options.exitcode.unwrap_or(0), Relaxed);
-    }
-    if may_have_missed_releases && !state.options.quiet {
-        stderr::say(
-            "this loader shuts down before the last destructors run, which hides their releases; \
-             `clsan run` or OCL_ICD_FORCE_LEGACY_TERMINATION=1 prevents that",
-        );
     }
     trace::finish();
     super::STATE.store(std::ptr::null_mut(), Relaxed);

@@ -1,19 +1,19 @@
 //! Where findings go: the process's record, stderr, or both.
 
 use super::{exit, memory, stderr};
-use crate::graph::{Host, lock};
+use crate::graph::Host;
+use crate::lock::{Lock, rank};
 use crate::options::{OnError, Options};
 use crate::record::cells::Cell;
-use crate::record::write::{Cells, RecordFile, undisturbed};
+use crate::record::write::{Cells, RecordFile};
 use crate::record::{self, Entry, Fact, Header, Tally};
 use crate::report::in_process::Printer;
 use crate::rules::{Finding, Kind, Leak, Picture, Rule, SiteId};
+use crate::sys::thread::without_cancellation;
 use crate::trace::Change;
 use crate::{stack, trace};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Instant, SystemTime};
@@ -22,18 +22,22 @@ use std::time::{Instant, SystemTime};
 const REPORT_STACK: usize = 8 << 20;
 /// The time to the next sample is this fraction of the calls so far, so a run takes few however long it is.
 const SAMPLE_SPACING: u64 = 48;
+/// The most calls that a thread makes between two looks at the count of all threads' calls.
+const CALLS_PER_LOOK: u64 = 256;
 
 pub struct Recorder {
     options: &'static Options,
     header: Header,
     started: Instant,
     file: Option<RecordFile>,
-    cells: Mutex<Cells>,
-    outlet: Mutex<Outlet>,
+    cells: Lock<Cells, { rank::CELLS }>,
+    outlet: Lock<Outlet, { rank::OUTPUT }>,
     /// Taken under a domain's lock, so it is never held for long.
-    seen: Mutex<FxHashMap<(Rule, Kind, SiteId), Seen>>,
-    skipped: Mutex<(u64, Option<&'static Cell>)>,
+    seen: Lock<FxHashMap<(Rule, Kind, SiteId), Seen>, { rank::COUNTS }>,
+    skipped: Lock<(u64, Option<&'static Cell>), { rank::COUNTS }>,
+    /// Those that threads have been allowed before they look again.
     calls: AtomicU64,
+    next_sample: AtomicU64,
     /// The record has the sites up to this one.
     pub highest_site: AtomicU32,
 }
@@ -49,7 +53,7 @@ struct Seen {
 struct Outlet {
     in_file: Described,
     printer: Option<(Printer, Described)>,
-    sampled: BTreeMap<(SiteId, Kind), (u64, u64)>,
+    sampled: FxHashMap<(SiteId, Kind), (u64, u64)>,
 }
 
 /// The sites and modules that a reader has been given.
@@ -82,7 +86,10 @@ impl Recorder {
             started_millis: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64),
             audit_driver: options.audit_driver,
         };
-        let file = options.record.as_deref().and_then(|folder| RecordFile::create(folder, &header, stderr::say));
+        let file = options
+            .record
+            .as_deref()
+            .and_then(|folder| RecordFile::create(folder, options.command_socket.as_deref(), &header, stderr::say));
         if !options.quiet || file.is_none() {
             stderr::keep_copy();
         }
@@ -91,17 +98,18 @@ impl Recorder {
             header,
             started: Instant::now(),
             file,
-            cells: Mutex::default(),
-            outlet: Mutex::default(),
-            seen: Mutex::default(),
-            skipped: Mutex::default(),
+            cells: Lock::default(),
+            outlet: Lock::default(),
+            seen: Lock::default(),
+            skipped: Lock::default(),
             calls: AtomicU64::new(0),
+            next_sample: AtomicU64::new(0),
             highest_site: AtomicU32::new(0),
         };
         let first_cell = recorder.cell();
         recorder.file.as_ref().inspect(|file| file.keep_for_failure(first_cell));
         if options.suppressions.is_some() && recorder.needs_printer() {
-            recorder.print(&mut lock(&recorder.outlet), &[]);
+            recorder.print(&mut recorder.outlet.lock(), &[]);
         }
         recorder
     }
@@ -136,7 +144,7 @@ impl Recorder {
                 printed.is_error
             })
         };
-        undisturbed(|| stacker::grow(REPORT_STACK, print))
+        without_cancellation(|| stacker::grow(REPORT_STACK, print))
     }
 
     fn append(&self, entries: &[Entry]) {
@@ -144,15 +152,23 @@ impl Recorder {
     }
 
     fn emit(&self, entries: &[Entry]) -> bool {
-        let mut outlet = lock(&self.outlet);
+        let mut outlet = self.outlet.lock();
         self.append(entries);
-        self.needs_printer() && self.print(&mut outlet, entries)
+        let mut unwritten = self.file.as_ref().map(RecordFile::take_unwritten).unwrap_or_default();
+        unwritten.retain(|entry| matches!(entry, Entry::Finding { .. } | Entry::Weakened(_) | Entry::Advice(_)));
+        if !unwritten.is_empty() && outlet.printer.is_none() {
+            self.print(&mut outlet, &unwritten);
+        }
+        // A clean run must not pay for a printer.
+        let is_news = |entry: &Entry| !matches!(entry, Entry::Fact(_) | Entry::End);
+        let has_news = outlet.printer.is_some() || entries.iter().any(is_news);
+        has_news && self.needs_printer() && self.print(&mut outlet, entries)
     }
 
     #[cold]
     pub fn learn_site(&self, site: SiteId) {
         if self.file.is_some() {
-            let mut outlet = lock(&self.outlet);
+            let mut outlet = self.outlet.lock();
             self.append(&outlet.in_file.catch_up(site.0));
         }
         self.highest_site.fetch_max(site.0, Relaxed);
@@ -166,7 +182,7 @@ impl Recorder {
             trace::found(finding);
         }
         let key = (finding.rule, finding.kind, finding.blamed.site);
-        let mut seen = lock(&self.seen);
+        let mut seen = self.seen.lock();
         let id = seen.len() as u32;
         let earlier = seen.entry(key).or_insert(Seen { id, count: 0, cell: None, is_error: false });
         let is_first = earlier.count == 0;
@@ -180,12 +196,12 @@ impl Recorder {
         }
         drop(seen);
         let is_error = self.emit(&[Entry::Finding { id, millis: self.millis(), finding: finding.clone() }]);
-        lock(&self.seen).entry(key).and_modify(|seen| seen.is_error = is_error);
+        self.seen.lock().entry(key).and_modify(|seen| seen.is_error = is_error);
         is_error
     }
 
     pub fn count_skipped(&self) {
-        let (count, cell) = &mut *lock(&self.skipped);
+        let (count, cell) = &mut *self.skipped.lock();
         *count += 1;
         cell.get_or_insert_with(|| self.cell()).set(Fact::Skipped { count: *count });
     }
@@ -197,6 +213,11 @@ impl Recorder {
 
     pub fn weakened(&self, how: &str) {
         self.emit(&[Entry::Weakened(how.to_owned())]);
+    }
+
+    /// Gives the reader of the report a hint. It must come before [`Recorder::finish`].
+    pub fn advise(&self, text: &str) {
+        self.emit(&[Entry::Advice(text.to_owned())]);
     }
 
     /// Neither locks nor allocates, for when checking is turned off.
@@ -212,54 +233,60 @@ impl Recorder {
         self.header.pid == std::process::id()
     }
 
-    /// Records the tallies that have changed. Returns how many calls the thread may make before the next sample.
+    /// Takes a sample if one is due. Returns how many calls the thread may make before it asks again.
     #[cold]
     pub fn sample(&self) -> u64 {
         if self.file.is_none() {
             return u64::MAX;
         }
-        let mut now: BTreeMap<_, (u64, u64)> = BTreeMap::new();
-        for fact in lock(&self.cells).facts() {
+        let allowed = (self.calls.load(Relaxed) / SAMPLE_SPACING).min(CALLS_PER_LOOK);
+        let calls = self.calls.fetch_add(allowed + 1, Relaxed);
+        if calls >= self.next_sample.load(Relaxed) {
+            self.next_sample.store(calls + calls / SAMPLE_SPACING, Relaxed);
+            self.record_tallies();
+        }
+        allowed
+    }
+
+    /// Records the tallies that have changed.
+    fn record_tallies(&self) {
+        let mut now: FxHashMap<_, (u64, u64)> = FxHashMap::default();
+        for fact in self.cells.lock().facts() {
             if let Fact::Alive(tally) = fact {
                 let (count, bytes) = now.entry((tally.site, tally.kind)).or_default();
                 (*count, *bytes) = (*count + tally.count, bytes.wrapping_add(tally.bytes));
             }
         }
-        let mut outlet = lock(&self.outlet);
+        let mut outlet = self.outlet.lock();
         now.retain(|_, &mut (count, _)| count > 0);
         let gone = outlet.sampled.keys().filter(|key| !now.contains_key(key)).map(|key| (key, &(0, 0)));
         let changed = now.iter().filter(|&(key, value)| outlet.sampled.get(key) != Some(value)).chain(gone);
-        let tallies: Vec<_> =
+        let mut tallies: Vec<_> =
             changed.map(|(&(site, kind), &(count, bytes))| Tally { site, kind, count, bytes }).collect();
-        if !tallies.is_empty() {
-            self.append(&[Entry::Sample { millis: self.millis(), tallies }]);
-        }
+        tallies.sort_unstable_by_key(|tally| (tally.site, tally.kind));
+        let sample = (!tallies.is_empty()).then(|| Entry::Sample { millis: self.millis(), tallies });
+        self.append(sample.as_slice());
         outlet.sampled = now;
-        let interval = self.calls.load(Relaxed) / SAMPLE_SPACING;
-        self.calls.fetch_add(interval.min(1 << 32) + 1, Relaxed);
-        interval
     }
 
     /// Ends the record. Returns whether the process had an error, if that is needed for its exit status.
     pub fn finish(&self, leaks: Vec<Leak>, picture: Picture) -> bool {
-        self.sample();
+        if self.file.is_some() {
+            self.record_tallies();
+        }
         if trace::listening() {
             leaks.iter().for_each(trace::leaked);
         }
-        let is_clean = leaks.is_empty() && lock(&self.outlet).printer.is_none();
-        let facts = lock(&self.cells)
+        let facts = self
+            .cells
+            .lock()
             .facts()
             .filter(|fact| matches!(fact, Fact::Repeats { .. } | Fact::Skipped { .. } | Fact::Checked { .. }))
             .collect::<Vec<_>>();
         let entries: Vec<_> =
             facts.into_iter().map(Entry::Fact).chain(leaks.into_iter().map(Entry::Leak)).chain([Entry::End]).collect();
         self.append(&[Entry::Picture(picture)]);
-        let has_errors = if is_clean {
-            self.append(&entries);
-            false
-        } else {
-            self.emit(&entries)
-        };
+        let has_errors = self.emit(&entries);
         self.file.as_ref().inspect(|file| file.remove_live_file());
         has_errors
     }
@@ -267,11 +294,11 @@ impl Recorder {
 
 impl Host for Recorder {
     fn cell(&self) -> &'static Cell {
-        lock(&self.cells).take(self.file.as_ref())
+        self.cells.lock().take(self.file.as_ref())
     }
 
     fn free_cell(&self, cell: &'static Cell) {
-        lock(&self.cells).give_back(cell);
+        self.cells.lock().give_back(cell);
     }
 
     fn read(&self, pieces: &[Range<usize>]) -> Option<Vec<u8>> {
@@ -287,7 +314,7 @@ impl Host for Recorder {
     }
 
     fn has_reported(&self, rule: Rule, kind: Kind, site: SiteId) -> bool {
-        lock(&self.seen).contains_key(&(rule, kind, site))
+        self.seen.lock().contains_key(&(rule, kind, site))
     }
 
     fn outdate_pending(&self) {

@@ -2,6 +2,7 @@
 //! on each line, and `STEM.live`, a shared mapping of [`cells`] that stays current through a crash.
 //! A process that reaches its exit hook appends the cells' facts to the first file and removes the second.
 
+pub mod lending;
 #[cfg(feature = "cli")]
 pub mod read;
 pub mod write;
@@ -14,6 +15,8 @@ pub const FORMAT: &str = "clsan-record";
 pub const VERSION: u32 = 1;
 pub const EXTENSION: &str = "clsan";
 pub const LIVE_EXTENSION: &str = "live";
+/// Of the subfolder that has the records of a `clsan run` until it ends.
+pub const RUN_FOLDER_PREFIX: &str = "clsan-";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -46,6 +49,8 @@ pub enum Entry {
     Incomplete(String),
     /// A sentence that names a function which clsan does not know, and the checks that its call has weakened.
     Weakened(String),
+    /// Something that the reader of this process's findings should know.
+    Advice(String),
     /// Leaks were judged, and all of them precede this line.
     End,
 }

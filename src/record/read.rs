@@ -1,18 +1,57 @@
 //! Reads a record, while it grows too. Whatever is wrong with the file, the entries that it holds come out.
 
-use super::{Entry, FORMAT, Fact, LIVE_EXTENSION, VERSION, cells};
+use super::lending::OpenFiles;
+use super::{EXTENSION, Entry, FORMAT, Fact, LIVE_EXTENSION, RUN_FOLDER_PREFIX, VERSION, cells};
 use crate::rules::Bytes;
+use crate::sys::file::FileExt;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const MAX_RECORD_BYTES: u64 = 1 << 30;
 const MAX_LINE_BYTES: u64 = 64 << 20;
 const MAX_LIVE_BYTES: u64 = 256 << 20;
 
-/// It holds no open file, as a run may have thousands of records.
+/// The records in `folder`, with those of runs that have not ended, or the one record that `folder` names.
+pub fn find(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    if folder.is_file() {
+        return Ok(vec![folder.to_owned()]);
+    }
+    let mut records = entries_of(folder)?;
+    // A run may end, and take its folder away, at any moment.
+    records.extend(unended_runs(folder).iter().flat_map(|run| entries_of(run).unwrap_or_default()));
+    records.retain(|path| is_record(path));
+    records.sort();
+    Ok(records)
+}
+
+pub fn is_record(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == EXTENSION)
+}
+
+/// The subfolders of runs that are still going, or whose command was killed.
+pub fn unended_runs(folder: &Path) -> Vec<PathBuf> {
+    let is_of_run = |path: &PathBuf| {
+        let random = path.file_name().and_then(|name| name.to_str()?.strip_prefix(RUN_FOLDER_PREFIX));
+        let has_only_records = |paths: Vec<PathBuf>| {
+            paths.iter().all(|path| path.extension().is_some_and(|it| it == EXTENSION || it == LIVE_EXTENSION))
+        };
+        random.is_some_and(|random| random.len() == 6)
+            && path.is_dir()
+            && entries_of(path).map_or(true, has_only_records)
+    };
+    entries_of(folder).unwrap_or_default().into_iter().filter(is_of_run).collect()
+}
+
+fn entries_of(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    folder.read_dir()?.map(|entry| Ok(entry?.path())).collect()
+}
+
+/// It keeps no file open itself, as a run may have thousands of records.
 pub struct Reader {
     path: PathBuf,
+    open_files: OpenFiles,
     offset: u64,
     lines: u64,
     has_header: bool,
@@ -29,7 +68,23 @@ pub struct Live {
 
 impl Reader {
     pub fn new(path: PathBuf) -> Reader {
-        Reader { path, offset: 0, lines: 0, has_header: false, refusal: None, first_damage: None, damaged_lines: 0 }
+        Reader::through(path, OpenFiles::default())
+    }
+
+    /// A file that is among `open_files` is read even after somebody has removed it.
+    pub fn through(path: PathBuf, open_files: OpenFiles) -> Reader {
+        let (refusal, first_damage) = (None, None);
+        Reader { path, open_files, offset: 0, lines: 0, has_header: false, refusal, first_damage, damaged_lines: 0 }
+    }
+
+    /// For a record that has ended.
+    pub fn close_files(&self) {
+        self.open_files.close(&self.path);
+        self.open_files.close(&self.live_path());
+    }
+
+    pub fn exists(&self) -> bool {
+        self.length(&self.path).is_ok()
     }
 
     /// Passes on the entries that the file has gained. Only the `last` read takes a line that has no end yet.
@@ -47,7 +102,7 @@ impl Reader {
         };
         let damage = self.first_damage.as_ref().map(|first| format!("{first}{others}"));
         let empty = (!self.has_header && self.refusal.is_none()).then(|| "is empty".to_owned());
-        let overlong = regular_length(&self.live_path()).is_ok_and(|length| length > MAX_LIVE_BYTES);
+        let overlong = self.length(&self.live_path()).is_ok_and(|length| length > MAX_LIVE_BYTES);
         let overlong = overlong.then(|| format!("has a .live file larger than the limit of {}", Bytes(MAX_LIVE_BYTES)));
         let problems = [damage, self.refusal.clone(), empty, overlong].into_iter().flatten();
         problems.map(|problem| format!("the record {} {problem}", self.path.display())).collect()
@@ -56,9 +111,9 @@ impl Reader {
     /// The `.live` file, which only a process that missed its exit hook leaves behind.
     pub fn live(&self) -> Option<Live> {
         let path = self.live_path();
-        let length = regular_length(&path).ok().filter(|&length| length <= MAX_LIVE_BYTES)?;
+        let length = self.length(&path).ok().filter(|&length| length <= MAX_LIVE_BYTES)?;
         let mut bytes = Vec::new();
-        File::open(path).ok()?.take(MAX_LIVE_BYTES).read_to_end(&mut bytes).ok()?;
+        self.open(&path, 0).ok()?.take(MAX_LIVE_BYTES).read_to_end(&mut bytes).ok()?;
         // The layer grows the file by whole cells, so any other length has lost some.
         let is_whole = length > 0 && bytes.len().is_multiple_of(cells::CELL_BYTES);
         Some(Live { facts: cells::facts(&bytes).collect(), is_whole })
@@ -68,12 +123,22 @@ impl Reader {
         self.path.with_extension(LIVE_EXTENSION)
     }
 
+    /// Opening anything but a regular file could block.
+    fn length(&self, path: &Path) -> io::Result<u64> {
+        let metadata = self.open_files.get(path).map_or_else(|| path.metadata(), |file| file.metadata())?;
+        if metadata.is_file() { Ok(metadata.len()) } else { Err(io::Error::other("it is not a regular file")) }
+    }
+
+    fn open(&self, path: &Path, offset: u64) -> io::Result<FileFrom> {
+        let file = self.open_files.get(path).map_or_else(|| File::open(path).map(Arc::new), Ok)?;
+        Ok(FileFrom { file, offset })
+    }
+
     fn read_file(&mut self, last: bool, take: impl FnMut(Entry)) -> Result<(), String> {
-        if regular_length(&self.path).map_err(unreadable)? <= self.offset {
+        if self.length(&self.path).map_err(unreadable)? <= self.offset {
             return Ok(());
         }
-        let mut file = File::open(&self.path).map_err(unreadable)?;
-        file.seek(SeekFrom::Start(self.offset)).map_err(unreadable)?;
+        let file = self.open(&self.path, self.offset).map_err(unreadable)?;
         self.read_lines(BufReader::new(file), last, take)
     }
 
@@ -120,10 +185,16 @@ fn unreadable(error: io::Error) -> String {
     format!("cannot be read: {error}")
 }
 
-/// Opening anything but a regular file could block.
-fn regular_length(path: &Path) -> io::Result<u64> {
-    let metadata = path.metadata()?;
-    if metadata.is_file() { Ok(metadata.len()) } else { Err(io::Error::other("it is not a regular file")) }
+/// It has its own position, because a process that has borrowed the file moves the shared one.
+struct FileFrom {
+    file: Arc<File>,
+    offset: u64,
+}
+
+impl Read for FileFrom {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.offset).inspect(|&length| self.offset += length as u64)
+    }
 }
 
 /// Looks at the format and version alone first, because the other fields may differ in a newer one.

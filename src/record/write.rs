@@ -4,16 +4,19 @@
 //! program, and its number given to a file of the program's own.
 
 use super::cells::{CELL_BYTES, Cell};
+use super::lending::{self, Request};
 use super::{EXTENSION, Entry, Fact, Header, LIVE_EXTENSION};
+use crate::sys::file::{self, SharedMapping, is_out_of_descriptors};
+use crate::sys::signal::without_signals;
+use crate::sys::thread::without_cancellation;
+pub use crate::sys::thread::without_cancellation as undisturbed;
 use serde::Serialize;
-use std::ffi::c_int;
 use std::fmt;
-use std::fs::{self, OpenOptions};
-use std::io::{self, Cursor, Write};
-use std::os::fd::AsRawFd;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Cursor, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// A multiple of every page size.
 const CHUNK_BYTES: usize = 64 * 1024;
@@ -21,33 +24,62 @@ const CHUNK_BYTES: usize = 64 * 1024;
 pub struct RecordFile {
     path: PathBuf,
     live_path: PathBuf,
+    /// The option `command_socket`, if the command has made these files.
+    command: Option<String>,
+    /// Entries that came while the process had no free descriptor. They go out with the next.
+    postponed: Mutex<Vec<Entry>>,
     failed: AtomicBool,
-    /// Tells of a failure even if the folder is out of reach, as after `setuid` or `chroot`.
+    /// Some cells are on the heap.
+    lacks_cells: AtomicBool,
+    /// Says that something is missing, even if the folder is out of reach.
     failure: OnceLock<&'static Cell>,
     say: fn(&str),
 }
 
+/// How both the layer and the command open a record or its `.live` file.
+pub(super) fn options_for(path: &Path) -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).append(path.extension().is_some_and(|extension| extension == EXTENSION));
+    options
+}
+
+/// Creates a file, and returns whether the command did it.
+fn create_file(path: &Path, command: Option<&str>) -> io::Result<bool> {
+    match command.map(|socket| lending::borrow(socket, Request::Create, path)) {
+        Some(Ok(Some(_))) => return Ok(true),
+        Some(Err(error)) if error.kind() == ErrorKind::AlreadyExists => return Err(error),
+        // The command has made its folder. If we cannot see it, one of the same name would never be read.
+        Some(Err(_)) => {}
+        None | Some(Ok(None)) => path.parent().map_or(Ok(()), fs::create_dir_all)?,
+    }
+    options_for(path).create_new(true).open(path).map(|_| false)
+}
+
 impl RecordFile {
     /// `say` gets the message if the record cannot be written, now or later.
-    pub fn create(folder: &Path, header: &Header, say: fn(&str)) -> Option<RecordFile> {
-        // A process that has called `exec`, or one in another container, can have the same pid.
+    pub fn create(folder: &Path, command: Option<&str>, header: &Header, say: fn(&str)) -> Option<RecordFile> {
         let reserve = || {
-            fs::create_dir_all(folder)?;
-            let candidates =
-                (0..).map(|nth| folder.join(format!("{}-{}-{nth}.{EXTENSION}", header.started_millis, header.pid)));
-            for path in candidates {
-                match OpenOptions::new().write(true).create_new(true).open(&path) {
-                    Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                    created => return created.map(|_| path),
-                }
+            // A process that has called `exec`, or one in another container, can have the same pid.
+            for nth in 0..1000 {
+                let path = folder.join(format!("{}-{}-{nth}.{EXTENSION}", header.started_millis, header.pid));
+                let command = match create_file(&path, command) {
+                    Ok(by_command) => command.filter(|_| by_command).map(str::to_owned),
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                    Err(error) => return Err(error),
+                };
+                create_file(&path.with_extension(LIVE_EXTENSION), command.as_deref())?;
+                return Ok((path, command));
             }
-            Err(io::ErrorKind::AlreadyExists.into())
+            Err(ErrorKind::AlreadyExists.into())
         };
-        let path = undisturbed(reserve).inspect_err(|error| say(&complaint(folder, error))).ok()?;
+        let (path, command) = without_cancellation(reserve).inspect_err(|error| say(&complaint(folder, error))).ok()?;
         let file = RecordFile {
             live_path: path.with_extension(LIVE_EXTENSION),
             path,
+            command,
+            postponed: Mutex::default(),
             failed: AtomicBool::new(false),
+            lacks_cells: AtomicBool::new(false),
             failure: OnceLock::new(),
             say,
         };
@@ -59,19 +91,40 @@ impl RecordFile {
         self.failed.load(Relaxed)
     }
 
+    /// Without entries, it only writes those that were postponed.
     pub fn append(&self, entries: &[Entry]) {
-        if entries.is_empty() || self.has_failed() {
+        let mut postponed = self.postponed.lock().unwrap_or_else(PoisonError::into_inner);
+        if entries.is_empty() && postponed.is_empty() || self.has_failed() {
             return;
         }
-        let write = || {
+        let write = |file: &mut File| {
             let mut lines = Vec::new();
-            for entry in entries {
+            for entry in postponed.iter().chain(entries) {
                 serde_json::to_writer(&mut lines, entry)?;
                 lines.push(b'\n');
             }
-            self.write(&lines)
+            file.write_all(&lines)
         };
-        write().unwrap_or_else(|error| self.fail(&error));
+        match without_signals(|| write(&mut self.open(&self.path)?)) {
+            Ok(()) if postponed.is_empty() => {}
+            Ok(()) => {
+                postponed.clear();
+                if !self.lacks_cells.load(Relaxed) && !self.has_failed() {
+                    self.failure.get().inspect(|cell| cell.clear());
+                }
+            }
+            Err(error) if is_out_of_descriptors(&error) && entries.last() != Some(&Entry::End) => {
+                postponed.extend_from_slice(entries);
+                self.mark_unrecorded();
+            }
+            Err(error) => self.fail(&error),
+        }
+    }
+
+    /// The entries of earlier calls that a record which has failed will never get.
+    pub fn take_unwritten(&self) -> Vec<Entry> {
+        let mut postponed = self.postponed.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.has_failed() { std::mem::take(&mut postponed) } else { Vec::new() }
     }
 
     /// Appends an [`Entry::Incomplete`] without allocating, as a signal may have interrupted the allocator.
@@ -84,15 +137,20 @@ impl RecordFile {
             let mut line = Cursor::new([0; 1024]);
             serde_json::to_writer(&mut line, &Line { incomplete: reason })?;
             line.write_all(b"\n")?;
-            self.write(&line.get_ref()[..line.position() as usize])
+            without_signals(|| self.open(&self.path)?.write_all(&line.get_ref()[..line.position() as usize]))
         };
         if !self.has_failed() && write().is_err() {
             self.show_failure();
         }
     }
 
-    fn write(&self, lines: &[u8]) -> io::Result<()> {
-        without_signals(|| OpenOptions::new().append(true).open(&self.path)?.write_all(lines))
+    fn open(&self, path: &Path) -> io::Result<File> {
+        match (options_for(path).open(path), &self.command) {
+            (Err(error), Some(socket)) if !is_out_of_descriptors(&error) => {
+                lending::borrow(socket, Request::Open, path)?.ok_or(error)
+            }
+            (opened, _) => opened,
+        }
     }
 
     pub fn remove_live_file(&self) {
@@ -106,8 +164,12 @@ impl RecordFile {
         }
     }
 
-    fn show_failure(&self) {
+    fn mark_unrecorded(&self) {
         self.failure.get().inspect(|cell| cell.set(Fact::Unrecorded));
+    }
+
+    fn show_failure(&self) {
+        self.mark_unrecorded();
         // A record with neither an end nor this file is read as incomplete.
         self.remove_live_file();
     }
@@ -116,25 +178,29 @@ impl RecordFile {
         let _ = self.failure.set(cell);
     }
 
-    fn map_chunk(&self, nth: usize) -> io::Result<&'static [Cell]> {
-        let file = OpenOptions::new().read(true).write(true).create(nth == 0).truncate(false).open(&self.live_path)?;
-        let (descriptor, offset) = (file.as_raw_fd(), (nth * CHUNK_BYTES) as libc::off_t);
-        // With its blocks reserved, a full disk is an error here and not a SIGBUS later.
-        // SAFETY: the descriptor is open.
-        while let error @ 1.. = unsafe { libc::posix_fallocate(descriptor, offset, CHUNK_BYTES as libc::off_t) } {
-            if error != libc::EINTR {
-                return Err(io::Error::from_raw_os_error(error));
+    /// The `nth` chunk of the live file, unless the cells must go on the heap.
+    fn chunk(&self, nth: usize) -> Option<&'static [Cell]> {
+        if self.has_failed() || self.lacks_cells.load(Relaxed) {
+            return None;
+        }
+        match without_signals(|| self.map_chunk(nth)) {
+            Ok(cells) => return Some(cells),
+            // Only a process that does not finish needs the file, so the record goes on.
+            Err(error) if is_out_of_descriptors(&error) => {
+                self.lacks_cells.store(true, Relaxed);
+                self.mark_unrecorded();
             }
+            Err(error) => self.fail(&error),
         }
-        let protection = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: a new mapping of a range that the file has.
-        let start =
-            unsafe { libc::mmap(std::ptr::null_mut(), CHUNK_BYTES, protection, libc::MAP_SHARED, descriptor, offset) };
-        if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
+        None
+    }
+
+    fn map_chunk(&self, nth: usize) -> io::Result<&'static [Cell]> {
+        let (live, offset) = (self.open(&self.live_path)?, (nth * CHUNK_BYTES) as u64);
+        file::reserve(&live, offset, CHUNK_BYTES)?;
+        let mapping = std::mem::ManuallyDrop::new(SharedMapping::new(&live, offset, CHUNK_BYTES)?);
         // SAFETY: the mapping is aligned and never removed, and any bytes are valid cells.
-        Ok(unsafe { std::slice::from_raw_parts(start.cast(), CHUNK_BYTES / CELL_BYTES) })
+        Ok(unsafe { std::slice::from_raw_parts(mapping.start().cast(), CHUNK_BYTES / CELL_BYTES) })
     }
 }
 
@@ -156,10 +222,7 @@ impl Cells {
         const PER_CHUNK: usize = CHUNK_BYTES / CELL_BYTES;
         self.free.pop().unwrap_or_else(|| {
             if self.used == self.chunks.len() * PER_CHUNK {
-                let usable = file.filter(|file| !file.has_failed());
-                let mapped = usable.and_then(|file| {
-                    without_signals(|| file.map_chunk(self.chunks.len())).inspect_err(|error| file.fail(error)).ok()
-                });
+                let mapped = file.and_then(|file| file.chunk(self.chunks.len()));
                 self.chunks
                     .push(mapped.unwrap_or_else(|| (0..PER_CHUNK).map(|_| Cell::default()).collect::<Vec<_>>().leak()));
             }
@@ -176,52 +239,4 @@ impl Cells {
     pub fn facts(&self) -> impl Iterator<Item = Fact> + '_ {
         self.chunks.iter().copied().flatten().take(self.used).filter_map(Cell::get)
     }
-}
-
-/// Runs calls of ours so that they neither cancel the thread nor change its `errno`.
-pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
-    const CANCEL_DISABLE: c_int = 1;
-    unsafe extern "C" {
-        fn pthread_setcancelstate(state: c_int, before: *mut c_int) -> c_int;
-    }
-    struct Before {
-        cancel_state: c_int,
-        errno: c_int,
-    }
-    impl Drop for Before {
-        fn drop(&mut self) {
-            // SAFETY: both belong to the calling thread.
-            unsafe {
-                pthread_setcancelstate(self.cancel_state, &mut 0);
-                *libc::__errno_location() = self.errno;
-            }
-        }
-    }
-    let mut before = Before { cancel_state: 0, errno: io::Error::last_os_error().raw_os_error().unwrap_or(0) };
-    // SAFETY: the old state goes to a local.
-    unsafe { pthread_setcancelstate(CANCEL_DISABLE, &mut before.cancel_state) };
-    work()
-}
-
-/// Runs a write [`undisturbed`], and so that a closed pipe or a file size limit gives an error, not a fatal signal.
-pub fn without_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    const SIGNALS: [(c_int, c_int); 2] = [(libc::SIGPIPE, libc::EPIPE), (libc::SIGXFSZ, libc::EFBIG)];
-    // SAFETY: the sets are locals that are initialised before use, and the thread's mask is restored.
-    undisturbed(|| unsafe {
-        let [mut blocked, mut before, mut pending, mut raised]: [libc::sigset_t; 4] = std::mem::zeroed();
-        SIGNALS.iter().for_each(|&(signal, _)| _ = libc::sigaddset(&mut blocked, signal));
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        libc::sigpending(&mut pending);
-        let result = write();
-        let error = result.as_ref().err().and_then(io::Error::raw_os_error);
-        // One that was pending already is the program's.
-        if let Some((signal, _)) = SIGNALS.into_iter().find(|&(_, cause)| error == Some(cause))
-            && libc::sigismember(&pending, signal) == 0
-        {
-            libc::sigaddset(&mut raised, signal);
-            libc::sigtimedwait(&raised, std::ptr::null_mut(), &std::mem::zeroed());
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
-    })
 }

@@ -61,7 +61,9 @@ impl Collector {
             Entry::Fact(fact) => process.facts.push(*fact),
             Entry::Incomplete(reason) => self.report.incomplete.push(format!("{}: {reason}", process.origin())),
             Entry::End => process.ended = true,
-            Entry::Sample { .. } | Entry::Weakened(_) => {}
+            Entry::Weakened(how) => add_once(&mut self.report.weakened, how),
+            Entry::Advice(text) => add_once(&mut self.report.advice, text),
+            Entry::Sample { .. } => {}
         }
         None
     }
@@ -189,13 +191,8 @@ impl Collector {
     }
 
     fn severity(&self, process: &Process, rule: Rule, uncertain: bool) -> Severity {
-        let audit = self.options.audit_driver || process.header.as_ref().is_some_and(|header| header.audit_driver);
-        match self.options.severity.of(rule) {
-            Some(chosen) => chosen,
-            None if audit && rule.blames_driver() => Severity::Error,
-            None if uncertain => rule.default_severity().min(Severity::Warning),
-            None => rule.default_severity(),
-        }
+        let was_audited = process.header.as_ref().is_some_and(|header| header.audit_driver);
+        self.options.severity_of_rule(rule, uncertain, was_audited)
     }
 
     /// By line and not by stack: a helper that leaks once for each of its callers is no singleton.
@@ -216,6 +213,13 @@ impl Collector {
         for (item, _) in &mut leaks {
             item.one_off = totals[&line(item)].values().all(|&count| count == 1);
         }
+    }
+}
+
+/// Every process of a suite says the same.
+fn add_once(texts: &mut Vec<String>, text: &String) {
+    if let Err(at) = texts.binary_search(text) {
+        texts.insert(at, text.clone());
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Printer {
     collector: Collector,
     process: Process,
     console: Console,
+    /// Under `clsan run` the one summary is the command's.
+    has_summary: bool,
 }
 
 /// What an entry came to.
@@ -30,7 +32,8 @@ impl Printer {
     pub fn new(options: &Options, stderr_is_terminal: bool) -> (Printer, Vec<String>) {
         let (suppressions, problems) = Suppressions::load(options.suppressions.as_deref());
         let console = Console::new(Style::new(options.colour, stderr_is_terminal));
-        (Printer { collector: Collector::new(options, suppressions), process: Process::new(0), console }, problems)
+        let (collector, has_summary) = (Collector::new(options, suppressions), options.command_socket.is_none());
+        (Printer { collector, process: Process::new(0), console, has_summary }, problems)
     }
 
     /// Takes the entries of this process's record in order, without samples and the picture. `Entry::End`
@@ -46,8 +49,11 @@ impl Printer {
     fn end(&mut self) -> Printed {
         self.collector.count_facts(&self.process);
         let mut report = self.collector.finish();
-        let mut text = self.console.remainder(&mut report) + &self.console.incomplete(&report);
-        if report.items.iter().any(|item| item.is_serious()) || !report.incomplete.is_empty() {
+        let mut text = String::new();
+        self.console.remainder(&mut report, |part| text += part);
+        let gaps = self.console.gaps(&report);
+        text += &gaps;
+        if self.has_summary && (report.items.iter().any(|item| item.is_serious()) || !gaps.is_empty()) {
             text += &self.console.summary(&report);
         }
         Printed { text, is_error: report.count(Severity::Error) > 0 }

@@ -4,6 +4,10 @@
 mod baseline;
 mod collect;
 #[cfg(feature = "cli")]
+pub mod destination;
+#[cfg(feature = "cli")]
+pub mod files;
+#[cfg(feature = "cli")]
 mod forms;
 mod graph;
 pub mod in_process;

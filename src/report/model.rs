@@ -14,6 +14,12 @@ pub struct Report {
     /// The most urgent first, without those that are suppressed or turned off.
     pub items: Vec<Item>,
     pub incomplete: Vec<String>,
+    /// Some process could not record all that it found.
+    pub lacks_findings: bool,
+    /// The checks that calls to unknown functions have weakened. They do not fail a run.
+    pub weakened: Vec<String>,
+    /// Hints for reading the findings.
+    pub advice: Vec<String>,
     pub unfinished: Vec<Unfinished>,
     pub processes: u64,
     pub skipped_calls: u64,

@@ -2,52 +2,22 @@
 
 use super::baseline::Baseline;
 use super::collect::Collector;
-use super::forms::{self, Sources};
+use super::files::Outputs;
+use super::forms::Sources;
 use super::model::Report;
 use super::process::Process;
 use super::summary::Console;
-use super::suppress::{self, Suppressions};
+use super::suppress::Suppressions;
 use super::text::Style;
 use super::timeline::Timeline;
-use super::words::visible;
 use crate::options::Options;
-use crate::record::read::Reader;
-use crate::record::{EXTENSION, Entry, Fact};
+use crate::record::lending::OpenFiles;
+use crate::record::read::{self, Reader};
+use crate::record::{Entry, Fact};
 use crate::rules::Severity;
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-/// The flags that `clsan run` and `clsan report` share.
-#[derive(clap::Args, Default)]
-pub struct Outputs {
-    /// Write the report as JSON
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
-    /// Write the report as one self-contained HTML page
-    #[arg(long, value_name = "FILE")]
-    pub html: Option<PathBuf>,
-    /// Write the report as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
-    /// Write the report as SARIF 2.1.0
-    #[arg(long, value_name = "FILE")]
-    pub sarif: Option<PathBuf>,
-    /// Write the objects alive at exit, and those around each finding, as a Graphviz graph
-    #[arg(long, value_name = "FILE")]
-    pub dot: Option<PathBuf>,
-    /// Write the same graph as JSON
-    #[arg(long, value_name = "FILE")]
-    pub graph: Option<PathBuf>,
-    /// Write a suppression file that silences this run's errors and warnings
-    #[arg(long, value_name = "FILE")]
-    pub gen_suppressions: Option<PathBuf>,
-    /// Fail only on findings that this earlier JSON report does not have
-    #[arg(long, value_name = "FILE")]
-    pub baseline: Option<PathBuf>,
-}
 
 pub struct Session {
     outputs: Outputs,
@@ -56,7 +26,8 @@ pub struct Session {
     collector: Collector,
     console: Console,
     timeline: Timeline,
-    records: BTreeMap<OsString, (Reader, Process)>,
+    records: BTreeMap<PathBuf, (Reader, Process)>,
+    open_files: OpenFiles,
 }
 
 /// What the launcher knows about the run, and the records do not.
@@ -81,10 +52,6 @@ impl Session {
         if !problems.is_empty() {
             return Err(problems.join("\n"));
         }
-        let file = |path: &Option<PathBuf>| path.as_ref()?.metadata().ok().map(|file| (file.dev(), file.ino()));
-        if file(&options.suppressions).is_some_and(|in_use| file(&outputs.gen_suppressions) == Some(in_use)) {
-            return Err("--gen-suppressions would overwrite the suppression file in use; name another file".to_owned());
-        }
         let collector = Collector::new(options, suppressions);
         let baseline = outputs.baseline.as_ref().map(|path| Baseline::load(path, collector.resolver.wrappers.clone()));
         Ok(Session {
@@ -94,8 +61,14 @@ impl Session {
             console: Console::new(Style::new(options.colour, io::stderr().is_terminal())),
             timeline: Timeline::default(),
             records: BTreeMap::new(),
+            open_files: OpenFiles::default(),
             outputs,
         })
+    }
+
+    /// Takes in the records among `open_files` too, whatever becomes of their folder.
+    pub fn reading_through(self, open_files: OpenFiles) -> Session {
+        Session { open_files, ..self }
     }
 
     /// Reads what the records in `folder` have gained, and prints the new findings on stderr.
@@ -115,15 +88,15 @@ impl Session {
             report.has_baseline = true;
         }
         // The files come first, as a closed or stalled stderr must not cost them.
-        let failures = self.write_files(&report, &mut sources);
+        let failures = self.outputs.write(&report, &mut self.timeline, &self.collector.resolver.wrappers, &mut sources);
         if self.quiet {
-            print(&self.console.incomplete(&report));
+            print(&self.console.gaps(&report));
         } else {
-            print(&self.console.remainder(&mut report));
-            print(&(self.console.unused_suppressions(&report) + &self.console.incomplete(&report)));
+            self.console.remainder(&mut report, print);
+            print(&(self.console.unused_suppressions(&report) + &self.console.gaps(&report)));
             print(&self.console.summary(&report));
         }
-        print(&failures);
+        failures.iter().for_each(|failure| print(&format!("clsan: {failure}\n")));
         Verdict {
             errors: report.count(Severity::Error) > 0,
             incomplete: !report.incomplete.is_empty(),
@@ -132,28 +105,31 @@ impl Session {
     }
 
     fn discover(&mut self, folder: &Path) -> io::Result<()> {
-        if folder.is_file() {
-            self.add_record(folder.to_owned());
-            return Ok(());
-        }
-        for entry in folder.read_dir()? {
-            let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == EXTENSION) {
-                self.add_record(path);
+        let lent = self.open_files.paths().into_iter().filter(|path| read::is_record(path));
+        let (found, outcome) = match read::find(folder) {
+            Ok(found) => (found, Ok(())),
+            // The command has every record open, and would have made the folder again for another.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !self.open_files.paths().is_empty() => {
+                (Vec::new(), Ok(()))
             }
+            Err(error) => (Vec::new(), Err(error)),
+        };
+        for path in found.into_iter().chain(lent) {
+            let process = Process::new(self.records.len());
+            self.records
+                .entry(path)
+                .or_insert_with_key(|path| (Reader::through(path.clone(), self.open_files.clone()), process));
         }
-        Ok(())
-    }
-
-    fn add_record(&mut self, path: PathBuf) {
-        let (name, number) = (path.file_name().unwrap_or_default().to_owned(), self.records.len());
-        self.records.entry(name).or_insert_with(|| (Reader::new(path), Process::new(number)));
         self.console.style.names_processes = self.records.len() > 1;
+        outcome
     }
 
-    /// Until the `last` read, a record that has ended is not even looked at.
+    /// Until the `last` read, a record that has ended is not even looked at. It may be gone by then.
     fn read(&mut self, last: bool) {
-        for (reader, process) in self.records.values_mut().filter(|(_, process)| last || !process.ended) {
+        for (reader, process) in self.records.values_mut() {
+            if process.ended && !(last && reader.exists()) {
+                continue;
+            }
             reader.read(last, |entry| {
                 if let (Entry::Sample { millis, tallies }, Some(_)) = (&entry, &self.outputs.html) {
                     self.timeline.add(*millis, tallies, process, &mut self.collector.resolver);
@@ -165,6 +141,9 @@ impl Session {
                     print(&self.console.once(item));
                 }
             });
+            if process.ended {
+                reader.close_files();
+            }
         }
     }
 
@@ -185,6 +164,7 @@ impl Session {
         self.read(true);
         for ((reader, process), live) in self.records.values_mut().zip(live) {
             reasons.extend(reader.problems());
+            self.collector.report.lacks_findings |= process.header.is_none();
             if !process.ended && process.header.is_some() {
                 self.collector.take_last_words(process);
                 let knows_census =
@@ -193,13 +173,17 @@ impl Session {
                     process.facts = live.facts;
                 }
                 let state = process.unfinished(&mut self.collector.resolver);
-                if !state.census.is_empty() {
+                if !knows_census {
+                    self.collector.report.lacks_findings = true;
+                    reasons.push(format!(
+                        "the record of {} stops before its leaks were judged; any later findings went to its stderr",
+                        state.origin
+                    ));
+                } else if !state.census.is_empty() {
                     reasons.push(format!(
                         "{} owned objects and did not finish, so its leaks were not judged",
                         state.origin
                     ));
-                } else if !knows_census {
-                    reasons.push(format!("the record of {} stops before its leaks were judged", state.origin));
                 }
                 if !state.census.is_empty() || !state.calls.is_empty() || !state.unset_events.is_empty() {
                     self.collector.report.alive_at_exit.add_census(&state.census);
@@ -211,27 +195,6 @@ impl Session {
         let mut report = self.collector.finish();
         report.incomplete.splice(..0, reasons);
         report
-    }
-
-    /// Returns a message for each file that could not be written.
-    fn write_files(&mut self, report: &Report, sources: &mut Sources) -> String {
-        let mut failures = String::new();
-        let mut write = |path: &Option<PathBuf>, render: &mut dyn FnMut() -> String| {
-            if let Some(path) = path
-                && let Err(error) = std::fs::write(path, render())
-            {
-                failures += &format!("clsan: cannot write {}: {error}\n", visible(&path.display().to_string()));
-            }
-        };
-        let outputs = &self.outputs;
-        write(&outputs.json, &mut || forms::json::render(report, sources));
-        write(&outputs.html, &mut || forms::html::render(report, &mut self.timeline, sources));
-        write(&outputs.junit, &mut || forms::junit::render(report));
-        write(&outputs.sarif, &mut || forms::sarif::render(report, &self.collector.resolver.wrappers, sources));
-        write(&outputs.dot, &mut || forms::graphs::dot(report));
-        write(&outputs.graph, &mut || forms::graphs::json(report));
-        write(&outputs.gen_suppressions, &mut || suppress::generate(report));
-        failures
     }
 }
 

@@ -33,21 +33,30 @@ impl Console {
         if self.notes <= MAX_NOTES { self.style.finding(item) } else { String::new() }
     }
 
-    /// The leaks, and whatever else had to wait for the end.
-    pub fn remainder(&mut self, report: &mut Report) -> String {
-        let mut text: String = report.items.iter_mut().map(|item| self.once(item)).collect();
-        text.extend(report.unfinished.iter().take(MAX_UNFINISHED).map(|process| self.style.unfinished(process) + "\n"));
+    /// The leaks, and whatever else had to wait for the end, one finding at a time.
+    pub fn remainder(&mut self, report: &mut Report, mut print: impl FnMut(&str)) {
+        report.items.iter_mut().for_each(|item| print(&self.once(item)));
+        report
+            .unfinished
+            .iter()
+            .take(MAX_UNFINISHED)
+            .for_each(|process| print(&(self.style.unfinished(process) + "\n")));
         if let Some(more @ 1..) = self.notes.checked_sub(MAX_NOTES) {
-            text += &format!("clsan: {} left out here\n", counted(more as u64, "more note is", "more notes are"));
+            print(&format!("clsan: {} left out here\n", counted(more as u64, "more note is", "more notes are")));
         }
-        text
+        print(&self.listed("hint", &report.advice));
     }
 
-    pub fn incomplete(&self, report: &Report) -> String {
-        let label = self.style.paint("1;35", "incomplete");
-        let more = report.incomplete.len().saturating_sub(MAX_REASONS);
+    /// What was not checked, or not in full.
+    pub fn gaps(&self, report: &Report) -> String {
+        self.listed("weakened", &report.weakened) + &self.listed("incomplete", &report.incomplete)
+    }
+
+    fn listed(&self, label: &str, reasons: &[String]) -> String {
+        let label = self.style.paint("1;35", label);
+        let more = reasons.len().saturating_sub(MAX_REASONS);
         let more = (more > 0).then(|| format!("and {more} more reasons, which the JSON report lists"));
-        let reasons = report.incomplete.iter().take(MAX_REASONS).chain(&more);
+        let reasons = reasons.iter().take(MAX_REASONS).chain(&more);
         reasons.map(|reason| format!("clsan: {label}: {}\n", visible(reason))).collect()
     }
 
@@ -80,7 +89,12 @@ impl Console {
 
 /// "2 errors, 1 warning in 3 processes; 1 faulty call skipped".
 pub fn totals(report: &Report) -> String {
-    let new = if report.has_baseline { "new " } else { "" };
+    let new = match (report.has_baseline, report.lacks_findings) {
+        (false, false) => "",
+        (false, true) => "recorded ",
+        (true, false) => "new ",
+        (true, true) => "new recorded ",
+    };
     let phrase = |severity: Severity| {
         let count = report.count(severity);
         (count > 0).then(|| format!("{count} {new}{}{}", severity.id(), if count == 1 { "" } else { "s" }))
@@ -103,6 +117,9 @@ pub fn totals(report: &Report) -> String {
         if count > 0 {
             text += &format!("; {}", counted(count, one, many));
         }
+    }
+    if !report.weakened.is_empty() {
+        text += "; some checks were weakened";
     }
     if report.incomplete.is_empty() { text } else { text + "; checking was incomplete" }
 }

@@ -5,9 +5,11 @@ mod common;
 
 mod cache;
 mod doctor;
+mod files;
 mod install;
 mod loaders;
 mod processes;
+mod records;
 mod run;
 
 use common::{CLSAN, Driver, Lab, text};

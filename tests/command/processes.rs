@@ -180,6 +180,34 @@ fn the_timeout_ends_the_whole_tree_and_shows_what_was_blocked() {
 }
 
 #[test]
+fn the_timeout_does_not_wait_for_the_report() {
+    let lab = lab();
+    steps(&lab, &[]);
+    // `yes` fills the stderr that nobody reads, so printing the finding blocks.
+    let script = "echo $PPID; echo $$; yes >&2 & sleep 0.3; ./steps double-release; exec sleep 150";
+    let mut job = Job::start(&lab, &[], &["--timeout", "3", "sh", "-c", script], Stdio::null());
+    eventually(|| state(job.program).is_none());
+    drop(job.child.stderr.take());
+    assert_eq!(job.child.wait().unwrap().code(), Some(124));
+}
+
+#[test]
+fn records_can_be_reported_during_the_run_and_after_clsan_is_killed() {
+    let lab = lab();
+    steps(&lab, &[]);
+    let mut job =
+        Job::start(&lab, &[], &["--record", "kept", "./steps", "double-release", "ids", "block"], Stdio::null());
+    let report = || lab.finished(clsan(&lab, &["report", "kept", "--json", "report.json"]).output().unwrap());
+    let during = report();
+    send(job.clsan, SIGKILL);
+    job.child.wait().unwrap();
+    for run in [during, report()] {
+        assert_eq!((run.status, run.rules()), (Some(23), vec!["double-release"]), "{}", run.stderr);
+        assert_has(&run.stderr, "is still going, or clsan was killed");
+    }
+}
+
+#[test]
 fn the_timeout_spares_children_from_before_the_program() {
     let lab = lab();
     let script = r#"sleep 200 >&- 2>&- & echo $!; exec "$0" run --timeout 0.1 sleep 200"#;

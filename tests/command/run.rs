@@ -71,10 +71,10 @@ fn flags_override_the_environment_whose_bad_entries_are_reported_once() {
 fn the_trace_replaces_the_old_one_wherever_the_program_goes() {
     let lab = lab();
     let steps = steps(&lab, &[]);
-    fs::write(lab.path("a: b.trace"), "older").unwrap();
+    lab.run(&["--trace", "a: b.trace"], &steps, &["leak"]);
     lab.run(&["--trace", "a: b.trace"], "env", &["-C", "vendors", steps.to_str().unwrap()]).assert_clean();
     let trace = text(&fs::read(lab.path("a: b.trace")).unwrap());
-    assert!(trace.contains("clCreateContext") && !trace.starts_with("older"));
+    assert!(trace.contains("clCreateContext") && !trace.contains("clCreateBuffer"));
 }
 
 #[test]

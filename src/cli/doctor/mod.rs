@@ -3,12 +3,12 @@
 pub mod inspect;
 mod trial;
 
-use super::launch::Signals;
 use super::loaders::registry::{self, Registration};
 use super::loaders::{self, GET_A_DRIVER, GET_A_LOADER, Loader, SONAME, Support};
 use super::terminal::{print, quoted, shown};
 use super::{cache, flags, status};
 use crate::options::Options;
+use crate::sys::supervise::Signals;
 use std::path::Path;
 use std::time::Duration;
 use trial::{Setting, Trial, Trials};

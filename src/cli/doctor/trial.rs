@@ -2,11 +2,11 @@
 
 use super::inspect::Answer;
 use crate::cli::attach;
-use crate::cli::launch::{End, Program, Signals};
 use crate::cli::loaders::Watch;
 use crate::cli::records::Records;
 use crate::cli::terminal::cannot;
 use crate::options::Options;
+use crate::sys::supervise::{End, Program, Signals, is_request_to_end};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -45,17 +45,15 @@ impl Trials {
             .args([library, &answer]);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).env_remove("OPENCL_LAYERS");
         if matches!(setting, Setting::WithLayer | Setting::AsInRun) {
-            attach::layer(&mut command, &Options::default(), records.path())?;
+            attach::layer(&mut command, &Options::default(), records.path(), None)?;
         }
         let _watch = Watch::attach(&mut command, setting != Setting::AsInRun)?;
 
         let program = Program::start(&mut command, self.signals).map_err(cannot("run", command.get_program()))?;
         let platforms = match program.wait(Some(self.limit), || ()).end {
             End::TimedOut => Err(format!("it hangs (no answer in {:?})", self.limit)),
-            End::Signalled(signal) => match signal.into() {
-                libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT => return Err("interrupted".to_owned()),
-                _ => Err(format!("it crashes (signal {signal})")),
-            },
+            End::Signalled(signal) if is_request_to_end(signal) => return Err("interrupted".to_owned()),
+            End::Signalled(signal) => Err(format!("it crashes (signal {signal})")),
             End::Exited(status) => match serde_json::from_slice(&std::fs::read(answer).unwrap_or_default()) {
                 Ok(Answer::Platforms(platforms)) => Ok(platforms),
                 Ok(Answer::Failure(failure)) => Err(failure),

@@ -1,9 +1,9 @@
 //! The drivers and layers that are registered with the loaders, by files and by environment variables.
 
 use super::Loader;
+use crate::sys::file::path_from_bytes;
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 use tempfile::TempDir;
@@ -63,7 +63,7 @@ pub fn write_driver_folder(parent: &Path) -> io::Result<TempDir> {
     for (nth, driver) in drivers().into_iter().filter(|driver| seen.insert(driver.library.clone())).enumerate() {
         fs::write(
             folder.path().join(format!("{nth:03}.icd")),
-            [driver.library.as_os_str().as_bytes(), b"\n"].concat(),
+            [driver.library.as_os_str().as_encoded_bytes(), b"\n"].concat(),
         )?;
     }
     Ok(folder)
@@ -84,6 +84,6 @@ fn in_folder(folder: &Path, extension: &str) -> Vec<Registration> {
 
 fn in_file(file: &Path) -> Option<Registration> {
     let text = file.is_file().then(|| fs::read(file).ok())??;
-    let library = OsStr::from_bytes(text.strip_suffix(b"\n").unwrap_or(&text)).into();
+    let library = path_from_bytes(text.strip_suffix(b"\n").unwrap_or(&text)).into();
     Some(Registration { library, source: file.to_owned() })
 }

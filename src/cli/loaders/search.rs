@@ -2,14 +2,14 @@
 
 use super::support::{contains, is_loader_name, is_native};
 use super::{Loader, Support};
+use crate::sys::file::path_from_bytes;
+use crate::sys::supervise::{files::locate_program, host::dynamic_linker};
 use std::collections::HashSet;
 use std::ffi::{CStr, OsStr};
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs, mem};
+use std::{env, fs};
 
 pub const SONAME: &str = "libOpenCL.so.1";
 
@@ -41,7 +41,7 @@ fn in_cache(file: &[u8]) -> Option<Vec<PathBuf>> {
     let text = |at: usize| Some(CStr::from_bytes_until_nul(cache.get(number(at)?..)?).ok()?.to_bytes());
     let entries = (48..cache.len()).step_by(24).take(number(MAGIC.len())?);
     let paths = entries.filter(|entry| text(entry + 4) == Some(SONAME.as_bytes())).filter_map(|entry| text(entry + 8));
-    Some(paths.map(|path| OsStr::from_bytes(path).into()).collect())
+    Some(paths.map(|path| path_from_bytes(path).into()).collect())
 }
 
 /// The loaders that `program` is linked to, directly or not. Empty for a script.
@@ -52,39 +52,20 @@ pub fn linked_to(program: &OsStr) -> Vec<Loader> {
         let start = line.windows(4).position(|bytes| bytes == b" => ").map_or(0, |arrow| arrow + 4);
         Some(line[start..].trim_ascii())
     });
-    paths
-        .filter(|path| is_loader_name(path))
-        .filter_map(|path| Loader::read(OsStr::from_bytes(path).as_ref()))
-        .collect()
+    paths.filter(|path| is_loader_name(path)).filter_map(|path| Loader::read(path_from_bytes(path))).collect()
 }
 
 /// Asks the dynamic linker, which runs none of the program's code for this.
 fn list_libraries(program: &OsStr) -> Option<Vec<u8>> {
-    let (program, linker) = (locate(program)?, dynamic_linker()?);
+    let (program, linker) = (locate_program(program)?, dynamic_linker()?);
     let mut start = Vec::new();
     fs::File::open(&program).ok()?.take(4096).read_to_end(&mut start).ok()?;
-    if !is_native(&start) || !contains(&start, linker.as_bytes()) {
+    if !is_native(&start) || !contains(&start, linker.as_encoded_bytes()) {
         return None;
     }
     let mut command = Command::new(linker);
     command.arg("--list").arg(program).env_remove("LD_AUDIT").env_remove("LD_DEBUG");
     Some(command.stdin(Stdio::null()).output().ok()?.stdout)
-}
-
-/// The file that `execvp` would run.
-fn locate(program: &OsStr) -> Option<PathBuf> {
-    let folders = if program.as_bytes().contains(&b'/') { ".".into() } else { env::var_os("PATH")? };
-    let is_program = |path: &PathBuf| fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
-    env::split_paths(&folders).map(|folder| folder.join(program)).find(is_program)?.canonicalize().ok()
-}
-
-fn dynamic_linker() -> Option<&'static OsStr> {
-    // SAFETY: all zeros is a valid `Dl_info`, and the dynamic linker's name lives as long as the process.
-    unsafe {
-        let mut info: libc::Dl_info = mem::zeroed();
-        let found = libc::dladdr(libc::getauxval(libc::AT_BASE) as *const _, &mut info) != 0;
-        found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()))
-    }
 }
 
 #[cfg(test)]

@@ -4,9 +4,10 @@ use super::support::{NOTES_VARIABLE, REPLACEMENT_VARIABLE};
 use super::{GET_A_DRIVER, GET_A_LOADER, Loader, Support, registry, search};
 use crate::cli::terminal::{say, shown};
 use crate::cli::{attach, cache, records};
-use std::ffi::{CStr, OsStr};
+use crate::sys::file::path_from_bytes;
+use crate::sys::supervise::host::auditing_is_cheap;
+use std::ffi::CStr;
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::{NamedTempFile, TempDir};
@@ -47,7 +48,7 @@ impl Watch {
         }
 
         let notes = records::in_temporary_folder(|folder| NamedTempFile::with_prefix_in("clsan-", folder))?;
-        let name = |variable: &'static CStr| OsStr::from_bytes(variable.to_bytes());
+        let name = |variable: &'static CStr| path_from_bytes(variable.to_bytes());
         command.env("LD_AUDIT", attach::list_ending_with("LD_AUDIT", &cache::SWITCH)?);
         command.env(name(NOTES_VARIABLE), notes.path()).env_remove(name(REPLACEMENT_VARIABLE));
         if let Some(replacement) = search::replacement(&installed) {
@@ -114,7 +115,7 @@ impl Watch {
 fn read_note(note: &[u8]) -> Option<(Support, PathBuf)> {
     let (&mark, path) = note.split_first()?;
     let support = [Support::Layers, Support::NoLayers, Support::NotALoader].into_iter().find(|&it| it as u8 == mark)?;
-    Some((support, OsStr::from_bytes(path).into()))
+    Some((support, path_from_bytes(path).into()))
 }
 
 fn announce(ignored: &Path, replacement: &Path, has_all_drivers: bool) {
@@ -126,11 +127,4 @@ fn announce(ignored: &Path, replacement: &Path, has_all_drivers: bool) {
             shown(registry::driver_folder())
         ));
     }
-}
-
-/// Before glibc 2.35 any audit library slows down every call between libraries.
-fn auditing_is_cheap() -> bool {
-    // SAFETY: it returns a static C string.
-    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
-    version.split('.').map_while(|part| part.parse::<u32>().ok()).ge([2, 35])
 }

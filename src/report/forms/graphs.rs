@@ -1,12 +1,13 @@
 //! The object graph as DOT and as JSON: what is alive at exit, and what surrounded each finding.
 
-use super::SCHEMA;
-use super::json::{call, pretty};
+use super::json::{call, write_pretty};
+use super::{SCHEMA, WithField, streamed};
 use crate::report::graph::{Graph, Link};
 use crate::report::model::Report;
 use crate::report::words::{shortened, visible};
 use crate::rules::{Rule, State};
 use serde_json::{Value, json};
+use std::io::{self, Write};
 
 /// A graph with its title, and the index of its finding in the JSON report.
 struct Titled<'a> {
@@ -27,7 +28,7 @@ fn graphs(report: &Report) -> impl Iterator<Item = Titled<'_>> {
         .chain(surroundings)
 }
 
-pub fn json(report: &Report) -> String {
+pub fn write_json(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let graphs = graphs(report).map(|Titled { title, finding, graph }| {
         let nodes = graph.nodes.iter().enumerate().map(|(id, node)| {
             json!({
@@ -44,17 +45,18 @@ pub fn json(report: &Report) -> String {
         });
         json!({ "title": title, "finding": finding, "nodes": nodes.collect::<Value>(), "edges": graph.edges })
     });
-    pretty(&json!({ "schema": SCHEMA, "graphs": graphs.collect::<Value>() }))
+    write_pretty(out, &WithField(json!({ "schema": SCHEMA }), "graphs", streamed(graphs)))
 }
 
-pub fn dot(report: &Report) -> String {
-    let mut text = String::from(concat!(
+pub fn write_dot(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let start = concat!(
         "digraph clsan {\n  rankdir=LR;\n  fontname=\"sans-serif\";\n",
         "  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\", fontsize=11];\n",
         "  edge [color=\"#667085\", fontname=\"sans-serif\", fontsize=9];\n",
-    ));
+    );
+    out.write_all(start.as_bytes())?;
     for (number, Titled { title, graph, .. }) in graphs(report).enumerate() {
-        text += &format!("  subgraph cluster_{number} {{\n    label=\"{}\";\n", quoted(&title));
+        writeln!(out, "  subgraph cluster_{number} {{\n    label=\"{}\";", quoted(&title))?;
         for (id, node) in graph.nodes.iter().enumerate() {
             let place = (!node.stack.frames.is_empty()).then(|| node.stack.place());
             let label: Vec<_> =
@@ -64,7 +66,7 @@ pub fn dot(report: &Report) -> String {
                 State::Held => "fillcolor=\"#fef3c7\"",
                 State::Deleted => "fillcolor=\"#fee2e2\", style=\"rounded,filled,dashed\"",
             };
-            text += &format!("    n{number}_{id} [label=\"{}\", {look}];\n", label.join("\\n"));
+            writeln!(out, "    n{number}_{id} [label=\"{}\", {look}];", label.join("\\n"))?;
         }
         for edge in &graph.edges {
             let label = graph.link(edge).meaning();
@@ -73,12 +75,11 @@ pub fn dot(report: &Report) -> String {
                 Link::Argument => "dashed",
                 Link::FormerChild | Link::Command => "dotted",
             };
-            text +=
-                &format!("    n{number}_{} -> n{number}_{} [label=\"{label}\", style={style}];\n", edge.from, edge.to);
+            writeln!(out, "    n{number}_{} -> n{number}_{} [label=\"{label}\", style={style}];", edge.from, edge.to)?;
         }
-        text += "  }\n";
+        writeln!(out, "  }}")?;
     }
-    text + "}\n"
+    writeln!(out, "}}")
 }
 
 /// Graphviz expands backslash sequences and HTML entities inside a quoted label.

@@ -1,16 +1,20 @@
 //! The JSON report. Its fields are a contract: add to them, and change none.
 
-use super::{SCHEMA, Sources};
+use super::{SCHEMA, Sources, WithField, streamed};
 use crate::report::model::{Item, Report, Unfinished};
 use crate::report::stacks::Stack;
 use crate::rules::Severity;
+use serde::Serialize;
 use serde_json::{Value, json};
+use std::io::{self, Write};
 
-pub fn render(report: &Report, sources: &mut Sources) -> String {
+pub fn write(out: &mut dyn Write, report: &Report, sources: &mut Sources) -> io::Result<()> {
     let unused = report.unused_suppressions.iter().map(|unused| json!({ "line": unused.line, "text": unused.text() }));
-    pretty(&json!({
+    let head = json!({
         "schema": SCHEMA,
         "incomplete": report.incomplete,
+        "weakened": report.weakened,
+        "hints": report.advice,
         "summary": {
             "errors": report.count(Severity::Error),
             "warnings": report.count(Severity::Warning),
@@ -19,14 +23,15 @@ pub fn render(report: &Report, sources: &mut Sources) -> String {
             "skipped_calls": report.skipped_calls,
             "processes": report.processes,
         },
-        "findings": report.items.iter().map(|item| finding(item, sources)).collect::<Value>(),
         "unfinished": report.unfinished.iter().map(unfinished).collect::<Value>(),
         "unused_suppressions": unused.collect::<Value>(),
-    }))
+    });
+    write_pretty(out, &WithField(head, "findings", streamed(report.items.iter().map(|item| finding(item, sources)))))
 }
 
-pub fn pretty(value: &Value) -> String {
-    format!("{value:#}\n")
+pub fn write_pretty(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
 }
 
 fn finding(item: &Item, sources: &mut Sources) -> Value {

@@ -1,57 +1,62 @@
-//! JUnit XML, in the subset that both Ant's and Jenkins's schema accept.
+//! JUnit XML, as Jenkins and GitLab read it.
 
 use super::escape;
 use crate::report::model::{Item, Report};
 use crate::report::text::Style;
 use crate::rules::Severity;
+use crate::sys::supervise::host::timestamp;
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::io::{self, Write};
 
 /// One case for each test with findings, one for each finding outside a test, and one for the checking itself.
-pub fn render(report: &Report) -> String {
+pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let mut cases = BTreeMap::<String, Vec<&Item>>::new();
     for item in report.items.iter().filter(|item| item.is_serious()) {
         let name = item.test.clone().unwrap_or_else(|| format!("{} at {}", item.rule.id(), item.place()));
         cases.entry(name).or_default().push(item);
     }
-    let (mut body, mut failures) = (String::new(), 0);
+    let failures = cases.values().filter(|items| of_severity(items, Severity::Error).next().is_some()).count();
+    writeln!(
+        out,
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<testsuites>
+  <testsuite name="clsan" package="clsan" id="0" tests="{}" failures="{failures}" errors="{}" skipped="0" time="0" timestamp="{}" hostname="localhost">
+    <properties/>"#,
+        cases.len() + 1,
+        u8::from(!report.incomplete.is_empty()),
+        timestamp(),
+    )?;
     for (name, items) in &cases {
-        let errors = || items.iter().copied().filter(|item| item.severity == Severity::Error);
-        let failure = errors().next().map(|first| {
-            failures += 1;
+        let failure = of_severity(items, Severity::Error).next().map(|first| {
             let message = format!("{} at {}", first.message, first.place());
-            outcome("failure", first.rule.id(), &message, &findings(errors()))
+            outcome("failure", first.rule.id(), &message, &findings(of_severity(items, Severity::Error)))
         });
-        body += &case(name, failure);
+        write_case(out, name, failure, &findings(of_severity(items, Severity::Warning)))?;
     }
     let incomplete = report.incomplete.first().map(|first| {
         let censuses: String = report.unfinished.iter().map(|process| Style::default().unfinished(process)).collect();
         let reasons: String = report.incomplete.iter().map(|reason| escape(reason) + "\n").collect();
         outcome("error", "incomplete", first, &(reasons + &lines(&censuses)))
     });
-    let errors = u8::from(incomplete.is_some());
-    body += &case("checking is complete", incomplete);
-
-    let warnings = findings(cases.values().flatten().copied().filter(|item| item.severity == Severity::Warning));
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
-    format!(
-        r#"<?xml version="1.0" encoding="UTF-8"?>
-<testsuites>
-  <testsuite name="clsan" package="clsan" id="0" tests="{}" failures="{failures}" errors="{errors}" skipped="0" time="0" timestamp="{}" hostname="localhost">
-    <properties/>
-{body}    <system-out>{warnings}</system-out>
-    <system-err/>
-  </testsuite>
-</testsuites>
-"#,
-        cases.len() + 1,
-        timestamp(now),
-    )
+    let remarks: String = report.weakened.iter().chain(&report.advice).map(|text| escape(text) + "\n").collect();
+    write_case(out, "checking is complete", incomplete, &remarks)?;
+    writeln!(out, "    <system-out/>\n    <system-err/>\n  </testsuite>\n</testsuites>")
 }
 
-fn case(name: &str, outcome: Option<String>) -> String {
-    let start = format!(r#"    <testcase classname="clsan" name="{}" time="0""#, escape(name));
-    outcome.map_or_else(|| format!("{start}/>\n"), |outcome| format!("{start}>\n      {outcome}\n    </testcase>\n"))
+fn of_severity<'a>(items: &[&'a Item], severity: Severity) -> impl Iterator<Item = &'a Item> {
+    items.iter().copied().filter(move |item| item.severity == severity)
+}
+
+/// GitLab shows only the output that lies inside a case.
+fn write_case(out: &mut dyn Write, name: &str, outcome: Option<String>, output: &str) -> io::Result<()> {
+    writeln!(out, r#"    <testcase classname="clsan" name="{}" time="0">"#, escape(name))?;
+    if let Some(outcome) = outcome {
+        writeln!(out, "      {outcome}")?;
+    }
+    if !output.is_empty() {
+        writeln!(out, "      <system-out>{output}</system-out>")?;
+    }
+    writeln!(out, "    </testcase>")
 }
 
 fn outcome(element: &str, kind: &str, message: &str, content: &str) -> String {
@@ -64,17 +69,4 @@ fn findings<'a>(items: impl Iterator<Item = &'a Item>) -> String {
 
 fn lines(text: &str) -> String {
     text.lines().map(|line| escape(line) + "\n").collect()
-}
-
-/// In UTC.
-fn timestamp(seconds: u64) -> String {
-    let time = seconds as libc::time_t;
-    // SAFETY: all zeros is a valid `tm`, and both pointers are to locals that outlive the call.
-    let tm = unsafe {
-        let mut tm: libc::tm = std::mem::zeroed();
-        libc::gmtime_r(&time, &mut tm);
-        tm
-    };
-    let date = format!("{}-{:02}-{:02}", tm.tm_year + 1900, tm.tm_mon + 1, tm.tm_mday);
-    format!("{date}T{:02}:{:02}:{:02}", tm.tm_hour, tm.tm_min, tm.tm_sec)
 }

@@ -10,6 +10,8 @@ use super::input::read_source;
 use super::words::{shortened, visible};
 use crate::stack::symbols::Frame;
 use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
+use std::cell::RefCell;
 
 /// Of the JSON report and the JSON graph.
 pub const SCHEMA: u64 = 1;
@@ -32,6 +34,33 @@ impl Sources {
 
     pub fn line(&mut self, frame: Option<&Frame>) -> Option<String> {
         self.around(frame, 0).pop().map(|(_, text)| text.trim().to_owned())
+    }
+}
+
+/// A JSON array whose elements are made as they are written, so that only one is in memory at a time.
+pub struct Streamed<I>(RefCell<I>);
+
+pub fn streamed<I: Iterator<Item: Serialize>>(elements: I) -> Streamed<I> {
+    Streamed(RefCell::new(elements))
+}
+
+impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(&mut *self.0.borrow_mut())
+    }
+}
+
+/// A JSON object with the fields of `head` and then one more, which may be [`Streamed`].
+pub struct WithField<T>(pub serde_json::Value, pub &'static str, pub T);
+
+impl<T: Serialize> Serialize for WithField<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeMap;
+        let WithField(head, name, last) = self;
+        let mut object = serializer.serialize_map(None)?;
+        head.as_object().into_iter().flatten().try_for_each(|(name, value)| object.serialize_entry(name, value))?;
+        object.serialize_entry(name, last)?;
+        object.end()
     }
 }
 

@@ -9,6 +9,7 @@ pub mod file;
 pub mod frame_rules;
 #[cfg(feature = "cli")]
 pub mod isolate;
+pub mod lending;
 pub mod memory;
 pub mod modules;
 pub mod process;

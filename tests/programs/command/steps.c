@@ -1,6 +1,8 @@
 /* Makes a context, does what each argument says, and cleans up. */
 #include "case.h"
+#include <dlfcn.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 static cl_mem buffer(void)
 {
@@ -10,6 +12,14 @@ static cl_mem buffer(void)
 }
 
 static void on_term(int signal) { (void)signal; }
+
+static void limit(int resource, rlim_t most)
+{
+    struct rlimit limits;
+    CHECK(getrlimit(resource, &limits));
+    limits.rlim_cur = most;
+    CHECK(setrlimit(resource, &limits));
+}
 
 int main(int argc, char **argv)
 {
@@ -33,6 +43,21 @@ int main(int argc, char **argv)
             printf("%d\n%d\n", getppid(), getpid());
         } else if (!strcmp(step, "read")) {
             getchar();
+        } else if (!strcmp(step, "no-descriptors")) {
+            limit(RLIMIT_NOFILE, 0);
+        } else if (!strcmp(step, "descriptors")) {
+            limit(RLIMIT_NOFILE, 256);
+        } else if (!strcmp(step, "no-writes")) {
+            limit(RLIMIT_FSIZE, 0);
+        } else if (!strcmp(step, "work")) {
+            CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, NULL));
+            CHECK(clFinish(queue));
+        } else if (!strcmp(step, "deinit")) {
+            /* As a current loader does when it shuts down. */
+            void *layer = dlopen(getenv("OPENCL_LAYERS"), RTLD_NOW | RTLD_NOLOAD);
+            CHECK(((cl_int(*)(void))dlsym(layer, "clDeinitLayer"))());
+        } else if (!strcmp(step, "_exit")) {
+            _exit(0);
         } else if (!strcmp(step, "kill")) {
             raise(SIGKILL);
         } else if (!strcmp(step, "fail")) {

@@ -1,22 +1,18 @@
 //! Runs a program so that it, and whoever started clsan, can hardly tell that clsan is between them.
 
-mod inherited;
-mod signals;
-mod tree;
-mod witness;
-
-pub use signals::Signals;
-pub use tree::Process;
-
-use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, c_int, pid_t};
+use super::inherited;
+use super::signals::{self, Signals, is_request_to_end};
+use super::tree::{Process, Tree};
+use super::witness::Witness;
+use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGTSTP, SIGTTIN, SIGTTOU, c_int, pid_t};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
-use tree::Tree;
-use witness::Witness;
 
-/// How often the caller gets to look at the records. Signals and the program's end do not wait for it.
+/// How often the caller gets to look at the records. Signals, the time limit and the program's end do not wait for it.
 const TICK: Duration = Duration::from_millis(100);
 /// How long children get to finish after the program. A daemon never would.
 const GRACE: Duration = Duration::from_secs(2);
@@ -68,24 +64,35 @@ impl Program {
         Ok(Program { pid, tree, witness, stopped: false, stop_request: None })
     }
 
-    /// Calls `tick` now and then until the program and its children have ended.
-    pub fn wait(mut self, timeout: Option<Duration>, mut tick: impl FnMut()) -> Outcome {
+    /// Calls `tick` now and then until the program and its children have ended. Another thread follows them, as
+    /// `tick` may take any time: it reads debug information, and writes to a stderr that may be stalled.
+    pub fn wait(self, timeout: Option<Duration>, mut tick: impl FnMut()) -> Outcome {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let end = self.wait_for_program(deadline, &mut tick);
+        let (sender, outcome) = mpsc::channel();
+        thread::spawn(move || sender.send(self.follow(deadline)));
+        loop {
+            match outcome.recv_timeout(TICK) {
+                Err(RecvTimeoutError::Timeout) => tick(),
+                outcome => return outcome.expect("following the program does not panic"),
+            }
+        }
+    }
+
+    fn follow(mut self, deadline: Option<Instant>) -> Outcome {
+        let end = self.wait_for_program(deadline);
         self.witness = None;
         if end != End::TimedOut {
             let grace = Instant::now() + GRACE;
-            self.wait_for_descendants(deadline.map_or(grace, |deadline| deadline.min(grace)), &mut tick);
+            self.wait_for_descendants(deadline.map_or(grace, |deadline| deadline.min(grace)));
         }
         if deadline.is_some_and(|deadline| Instant::now() >= deadline) && self.tree.kill() {
-            self.wait_for_descendants(Instant::now() + DYING, &mut || ());
+            self.wait_for_descendants(Instant::now() + DYING);
             return Outcome { end: End::TimedOut, survivors: self.tree.members() };
         }
         Outcome { end, survivors: self.tree.members() }
     }
 
-    fn wait_for_program(&mut self, deadline: Option<Instant>, tick: &mut dyn FnMut()) -> End {
-        let mut next_tick = Instant::now() + TICK;
+    fn wait_for_program(&mut self, deadline: Option<Instant>) -> End {
         loop {
             if let Some(end) = self.reap() {
                 return end;
@@ -100,27 +107,22 @@ impl Program {
             if let Some(signal) = self.stop_request.take_if(|_| self.stopped) {
                 signals::stop_self(signal);
             }
+            let next_tick = Instant::now() + TICK;
             match signals::next(deadline.map_or(next_tick, |deadline| deadline.min(next_tick))) {
                 None | Some(SIGCHLD) => {}
                 Some(signal) => self.forward(signal),
             }
-            if Instant::now() >= next_tick {
-                tick();
-                next_tick = Instant::now() + TICK;
-            }
         }
     }
 
-    fn wait_for_descendants(&mut self, until: Instant, tick: &mut dyn FnMut()) {
+    fn wait_for_descendants(&mut self, until: Instant) {
         loop {
             self.reap();
             if self.tree.members().is_empty() || Instant::now() >= until {
                 return;
             }
-            match signals::next(until.min(Instant::now() + TICK)) {
-                Some(SIGINT | SIGTERM | SIGHUP | SIGQUIT) => return,
-                Some(_) => {}
-                None => tick(),
+            if signals::next(until.min(Instant::now() + TICK)).is_some_and(|signal| is_request_to_end(signal as u8)) {
+                return;
             }
         }
     }

@@ -84,3 +84,14 @@ pub fn stop_self(signal: c_int) {
         libc::sigprocmask(libc::SIG_BLOCK, &only(signal), ptr::null_mut());
     }
 }
+
+/// Whether somebody sends this signal to end a job, as against a crash.
+pub fn is_request_to_end(signal: u8) -> bool {
+    matches!(signal.into(), libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT)
+}
+
+/// "Segmentation fault".
+pub fn describe_signal(signal: u8) -> String {
+    // SAFETY: `strsignal` returns a string for any number, which lasts until this thread calls it again.
+    unsafe { std::ffi::CStr::from_ptr(libc::strsignal(signal.into())) }.to_string_lossy().into_owned()
+}
