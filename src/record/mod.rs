@@ -82,7 +82,7 @@ pub struct Site {
     /// Innermost first, without the frames of layers and loaders: a module's id, and the return address as
     /// a virtual address of that ELF file.
     pub frames: Vec<(u32, u64)>,
-    /// Python frames, innermost first.
+    /// Java or Python frames, innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub script: Vec<ScriptFrame>,
     /// The test that the environment named at the time of the call.
@@ -93,6 +93,18 @@ pub struct Site {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ScriptFrame {
     pub function: String,
+    /// Empty, as the line is 0, if it is not known.
     pub file: String,
     pub line: u32,
+    #[serde(default)]
+    pub language: Language,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Language {
+    #[default]
+    Python,
+    /// Or another language on a JVM.
+    Java,
 }

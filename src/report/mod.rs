@@ -12,6 +12,7 @@ mod forms;
 mod graph;
 pub mod in_process;
 pub mod input;
+mod java;
 mod leaks;
 mod model;
 mod pattern;

@@ -4,13 +4,14 @@ use super::test_names::{TestNames, without_stage};
 use super::words::{bare_name, place};
 use super::wrappers::Wrappers;
 use crate::options::Options;
-use crate::record::{Module, ScriptFrame, Site};
+use crate::record::{Language, Module, ScriptFrame, Site};
 use crate::stack::symbols::{Frame, Symbolizer};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// The module of a Python frame.
-pub const SCRIPT_MODULE: &str = "python";
+/// The modules of Python and Java frames.
+const PYTHON_MODULE: &str = "python";
+const JAVA_MODULE: &str = "java";
 
 /// These and their callers only start a program or a thread.
 const STARTERS: &[&str] = &["__libc_start_", "start_thread", "__rust_begin_short_backtrace"];
@@ -107,11 +108,11 @@ impl Resolver {
         let is_wrapper: Vec<_> = frames.iter().map(|frame| self.wrappers.contain(frame)).collect();
 
         let users = || (0..inside_test).filter(|&at| !is_wrapper[at]);
-        // A Python line says more than an address in an extension module.
+        // A Python or Java line says more than an address in an extension module.
         let with_line = users().find(|&at| frames[at].line.is_some()).filter(|_| !site.script.is_empty());
         let user_frame = with_line.or_else(|| users().next());
         let identity = match user_frame {
-            Some(at) if is_script(&frames[at]) => &frames[at..=at],
+            Some(at) if is_script(&frames[at]) && frames[at].line.is_some() => &frames[at..=at],
             _ => &frames,
         };
         let next = self.ids.len() + 1;
@@ -130,12 +131,14 @@ pub fn source_line(frame: &Frame) -> Frame {
 }
 
 pub fn is_script(frame: &Frame) -> bool {
-    frame.module == SCRIPT_MODULE && frame.offset == 0
+    (frame.module == PYTHON_MODULE || frame.module == JAVA_MODULE) && frame.offset == 0
 }
 
 fn script_frame(frame: &ScriptFrame) -> Frame {
-    let ScriptFrame { function, file, line } = frame.clone();
-    Frame { function: Some(function), file: Some(file), line: Some(line), module: SCRIPT_MODULE.to_owned(), offset: 0 }
+    let ScriptFrame { function, file, line, language } = frame.clone();
+    let module = if language == Language::Java { JAVA_MODULE } else { PYTHON_MODULE }.to_owned();
+    let (file, line) = (Some(file).filter(|file| !file.is_empty()), Some(line).filter(|&line| line != 0));
+    Frame { function: Some(function), file, line, module, offset: 0 }
 }
 
 fn is_named(frame: &Frame, start: &str) -> bool {
@@ -177,7 +180,12 @@ mod tests {
             let (function, line) = (Some(function.to_owned()), file.map(|_| 1));
             Frame { function, file: file.map(Into::into), line, module: "app".into(), offset: 1 }
         };
-        let script = script.iter().map(|&file| ScriptFrame { function: "f".into(), file: file.into(), line: 2 });
+        let script = script.iter().map(|&file| ScriptFrame {
+            function: "f".into(),
+            file: file.into(),
+            line: 2,
+            language: Language::Python,
+        });
         let site = Site { id: SiteId(1), call: "clX".into(), frames: vec![], script: script.collect(), test: None };
         Resolver::new(&Options::parse(options).0).interpret(&site, frames.iter().map(frame).collect())
     }

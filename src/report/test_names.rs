@@ -36,6 +36,10 @@ impl TestNames {
             let test = frames[..harness].iter().rfind(|frame| !wrappers.contain(frame));
             return Some(InTest { name: test.and_then(|frame| frame.function.clone()), harness });
         }
+        if let Some(harness) = frames.iter().position(super::java::runs_tests) {
+            let test = frames[..harness].iter().rfind(|frame| !wrappers.contain(frame));
+            return Some(InTest { name: test.and_then(|frame| frame.function.clone()), harness });
+        }
         if let Some(harness) = names.iter().position(|name| name == CTS_RUNNER) {
             let test = harness.checked_sub(1).filter(|&at| !names[at].is_empty() && !wrappers.contain(&frames[at]));
             let name = test.map(|at| names[at].strip_prefix("test_").unwrap_or(&names[at]).to_owned());

@@ -58,6 +58,12 @@ pub fn relative(path: &str) -> Option<&str> {
 pub fn place(frame: &Frame) -> String {
     match (&frame.file, frame.line) {
         (Some(file), Some(line)) => format!("{}:{line}", relative(file).unwrap_or_else(|| file_name(file))),
+        // A Java method without lines.
+        _ if frame.offset == 0
+            && let Some(function) = &frame.function =>
+        {
+            function.clone()
+        }
         _ => format!("{}+{:#x}", frame.module, frame.offset),
     }
 }

@@ -79,6 +79,7 @@ impl Wrappers {
             (None, None) => false,
         };
         by_name
+            || super::java::is_wrapper(frame)
             || MODULES.iter().any(|start| frame.module.starts_with(start))
             || self.patterns.iter().any(|pattern| names(frame).any(|name| matches(pattern, name)))
     }

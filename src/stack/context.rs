@@ -1,8 +1,8 @@
-//! What tells two calls with one native stack apart: the Python frames and the running test.
+//! What tells two calls with one native stack apart: the Java and Python frames, and the running test.
 
 use super::depot::Trace;
-use super::python::{Interpreter, Lines};
-use super::{Process, shared};
+use super::{Process, java, python, shared};
+use crate::record::ScriptFrame;
 use crate::rules::SiteId;
 use crate::sys::env;
 use rustc_hash::FxHashMap;
@@ -13,15 +13,17 @@ use std::sync::Arc;
 const MOST_CACHED: usize = 1 << 13;
 
 pub struct Sources {
-    python: Option<Interpreter>,
+    java: Option<java::Runtime>,
+    python: Option<python::Interpreter>,
     test_env: Option<CString>,
 }
 
 impl Sources {
     /// `None` if there is nothing to look at, as in most programs.
     pub fn find(test_env: Option<String>) -> Option<Sources> {
-        let (python, test_env) = (Interpreter::find(), test_env.and_then(|name| CString::new(name).ok()));
-        (python.is_some() || test_env.is_some()).then_some(Sources { python, test_env })
+        let (java, python) = (java::Runtime::find(), python::Interpreter::find());
+        let test_env = test_env.and_then(|name| CString::new(name).ok());
+        (java.is_some() || python.is_some() || test_env.is_some()).then_some(Sources { java, python, test_env })
     }
 
     /// Gives `read` the name of the running test.
@@ -48,10 +50,18 @@ fn without_phase(test: &[u8]) -> &[u8] {
     phases.into_iter().find_map(|phase| test.strip_suffix(phase)).unwrap_or(test)
 }
 
+/// The frames that one thread has seen.
+#[derive(Default)]
+struct Lines {
+    java: java::Lines,
+    python: python::Lines,
+    frames: Vec<Arc<ScriptFrame>>,
+}
+
 pub struct Context {
     sources: &'static Sources,
     lines: Lines,
-    /// The native site, and then the number in `lines` of each Python frame.
+    /// The native site, and then the number in `lines` of each frame.
     key: Vec<u32>,
     /// The sites seen during `test`.
     sites: FxHashMap<Box<[u32]>, SiteId>,
@@ -63,7 +73,7 @@ impl Context {
         Context { sources, lines: Lines::default(), key: Vec::new(), sites: FxHashMap::default(), test: None }
     }
 
-    /// The site that is `native` with the present Python frames and test.
+    /// The site that is `native` with the present frames and test.
     pub fn refine(&mut self, native: SiteId) -> SiteId {
         self.sources.with_running_test(|test| {
             if test != self.test.as_deref() {
@@ -71,14 +81,18 @@ impl Context {
                 self.sites.clear();
             }
         });
-        if self.sites.len().max(self.lines.count()) > MOST_CACHED {
+        if self.sites.len().max(self.lines.frames.len()) > MOST_CACHED {
             self.lines = Lines::default();
             self.sites.clear();
         }
         self.key.clear();
         self.key.push(native.0);
+        let (lines, depth) = (&mut self.lines, Process::get().depth);
+        if let Some(java) = &self.sources.java {
+            lines.java.read(java, depth, &mut lines.frames, &mut self.key);
+        }
         if let Some(python) = &self.sources.python {
-            self.lines.read(python, Process::get().depth, &mut self.key);
+            lines.python.read(python, depth, &mut lines.frames, &mut self.key);
         }
         if self.key.len() == 1 && self.test.is_none() {
             return native;
@@ -87,7 +101,7 @@ impl Context {
     }
 
     fn intern(&mut self, native: SiteId) -> Option<SiteId> {
-        let script = self.key[1..].iter().map(|&number| self.lines.frame(number)).collect();
+        let script = self.key[1..].iter().map(|&number| self.lines.frames[number as usize].clone()).collect();
         let test = self.test.as_deref().map(|test| Arc::from(String::from_utf8_lossy(test)));
         let site = shared::with(|shared| {
             let native = shared.depot.get(native)?;

@@ -27,7 +27,7 @@ impl Trace {
         }
     }
 
-    /// An estimate. Most Python frames are shared with other traces, so only the innermost counts in full.
+    /// An estimate. Most Java and Python frames are shared with other traces, so only the innermost counts in full.
     fn bytes(&self) -> usize {
         let innermost = self.script.first().map_or(0, |frame| 96 + frame.file.len() + frame.function.len());
         let test = self.test.as_deref().map_or(0, str::len);

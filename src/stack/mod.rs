@@ -2,6 +2,7 @@
 
 mod context;
 mod depot;
+mod java;
 mod memo;
 mod modules;
 mod python;

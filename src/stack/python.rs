@@ -3,7 +3,7 @@
 //! The public API needs the GIL, which pyopencl drops for calls that block. But a thread's frames cannot change
 //! while it is inside such a call, and they keep their code objects alive, so reading them needs no lock.
 
-use crate::record::ScriptFrame;
+use crate::record::{Language, ScriptFrame};
 use rustc_hash::FxHashMap;
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::Arc;
@@ -237,20 +237,17 @@ struct Code {
 #[derive(Default)]
 pub struct Lines {
     codes: FxHashMap<usize, Code>,
-    frames: Vec<Arc<ScriptFrame>>,
 }
 
 impl Lines {
-    pub fn count(&self) -> usize {
-        self.frames.len()
-    }
-
-    pub fn frame(&self, number: u32) -> Arc<ScriptFrame> {
-        self.frames[number as usize].clone()
-    }
-
-    /// Appends the numbers of this thread's innermost `depth` frames.
-    pub fn read(&mut self, python: &Interpreter, depth: usize, numbers: &mut Vec<u32>) {
+    /// Appends to `numbers` where the thread's innermost `depth` frames are in `frames`, which gains the new ones.
+    pub fn read(
+        &mut self,
+        python: &Interpreter,
+        depth: usize,
+        frames: &mut Vec<Arc<ScriptFrame>>,
+        numbers: &mut Vec<u32>,
+    ) {
         let Some(reader) = &python.reader else { return };
         for (address, position) in reader.frames().take(depth) {
             // SAFETY: a frame of this thread holds the code object.
@@ -268,8 +265,9 @@ impl Lines {
                 // SAFETY: it only reads the code object's line table.
                 let line = unsafe { (reader.line_at)(address, position) };
                 let line = if line > 0 { line } else { now.first_line } as u32;
-                self.frames.push(Arc::new(ScriptFrame { function: decode(now.name), file: locate(now.file), line }));
-                self.frames.len() as u32 - 1
+                let (function, file) = (decode(now.name), locate(now.file));
+                frames.push(Arc::new(ScriptFrame { function, file, line, language: Language::Python }));
+                frames.len() as u32 - 1
             }));
         }
     }
