@@ -161,3 +161,20 @@ fn memory_stays_flat() {
     let (rise_in_kib, _) = Program::scenes().run("warn", "", &["memory", "2000"]);
     assert!(rise_in_kib.trim().parse::<u64>().unwrap() < 1024, "{rise_in_kib}");
 }
+
+/// The test driver has no cancellation point.
+#[test]
+fn a_thread_with_a_cancellation_pending_is_logged_and_goes_on() {
+    let lab = Lab::new(Driver::Icd(""));
+    let binary = lab.compile("trace/scenes.c", &[]);
+    let scenes = Program(lab, binary);
+    for (scene, buffers) in [("cancelled", 4), ("cancelled_child", 3)] {
+        assert_eq!(count(&scenes.lines("debug", &[scene, "3"]), &["clsan::buffer: created"]), buffers);
+        for options in ["", "log_file=/dev/full"] {
+            assert_eq!(
+                scenes.run("debug", options, &[scene, "3"]).1.matches("clsan::buffer: created").count(),
+                buffers
+            );
+        }
+    }
+}

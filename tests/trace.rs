@@ -275,3 +275,16 @@ fn calls_from_destructors_are_traced() {
     lab.run(&["--trace", TRACE], lab.compile("trace/destructors.cpp", &[]), &[]).assert_clean();
     perfetto::check(&lab.path(TRACE), &[(BUFFERS_BY_PROCESS, json!([[3]])), (UNFINISHED, json!([]))]);
 }
+
+/// The test driver has no cancellation point. The thread meets the trace, fills several chunks and passes the limit.
+#[test]
+fn a_thread_with_a_cancellation_pending_is_traced_and_goes_on() {
+    let lab = Lab::new(Driver::Icd(""));
+    let scenes = lab.compile("trace/scenes.c", &[]);
+    for (scene, buffers) in [("cancelled", 501), ("cancelled_child", 500)] {
+        succeed(lab.with_layer(&scenes, &format!("trace={scene}")).args([scene, "500"]));
+        perfetto::check(&lab.path(scene), &[(BUFFERS_BY_PROCESS, json!([[buffers]]))]);
+    }
+    let (_, stderr) = succeed(lab.with_layer(&scenes, "trace=short:trace_limit=20K").args(["cancelled", "500"]));
+    assert!(stderr.contains("it has reached trace_limit"), "{stderr}");
+}

@@ -1,9 +1,10 @@
 //! Metadata for spans and events. `tracing`'s macros need names and targets at compile time, and here they
 //! come from the table of entry points and from an object's kind.
 
+use crate::lock::{Lock, rank};
 use crate::rules::Kind;
 use rustc_hash::FxHashMap;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use tracing::callsite::{Callsite, Identifier};
 use tracing::field::FieldSet;
 use tracing::subscriber::Interest;
@@ -32,11 +33,11 @@ impl Callsite for Site {
 
 /// There are only so many names, so leaking one site for each is bounded.
 #[derive(Default)]
-pub struct Callsites(Mutex<FxHashMap<(&'static str, Kind, Level), &'static Site>>);
+pub struct Callsites(Lock<FxHashMap<(&'static str, Kind, Level), &'static Site>, { rank::LEAF }>);
 
 impl Callsites {
     pub fn get(&self, shape: Shape, kind: Kind, role: metadata::Kind) -> &'static Metadata<'static> {
-        let mut sites = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sites = self.0.lock();
         let site: &'static Site =
             sites.entry((shape.name, kind, shape.level)).or_insert_with(|| Box::leak(Box::new(Site(OnceLock::new()))));
         site.0.get_or_init(|| {

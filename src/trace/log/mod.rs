@@ -5,20 +5,20 @@ mod filter;
 mod output;
 mod subscriber;
 
+use super::event::{Event, Found, Signature, Value};
 use super::names::Constant;
-use super::{Arguments, Change, Listener, Mark, Outcome, Signature, Value};
+use crate::lock::{Lock, rank};
 use crate::options::Options;
-use crate::rules::{Kind, Name, Severity};
+use crate::rules::{Change, Kind, Name, Severity};
 use callsites::{Callsites, Shape};
 use filter::Filter;
 use output::Output;
 use rustc_hash::FxHashMap;
 use std::fmt::Display;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use subscriber::Printer;
 use tracing::field::{self, ValueSet};
-use tracing::span::{EnteredSpan, Id};
-use tracing::{Dispatch, Event, Level, Metadata, Span, metadata};
+use tracing::span::{Attributes, Id};
+use tracing::{Dispatch, Level, Metadata, Span, metadata};
 
 const fn shape(name: &'static str, level: Level, fields: &'static [&'static str]) -> Shape {
     Shape { name, level, fields }
@@ -39,12 +39,7 @@ pub struct Log {
     /// Not the global default, which cannot be replaced in a forked child.
     dispatch: Dispatch,
     callsites: Callsites,
-    objects: Mutex<FxHashMap<Name, Span>>,
-}
-
-pub struct Call {
-    _span: EnteredSpan,
-    subject: Kind,
+    objects: Lock<FxHashMap<Name, Span>, { rank::TRACE }>,
 }
 
 type Field<'a> = Option<Box<dyn field::Value + 'a>>;
@@ -58,23 +53,21 @@ fn list<'a>(items: &[impl ToString]) -> Field<'a> {
 }
 
 /// The program's own text is recorded as a string, which both formats quote and escape.
-fn to_field<'a>(value: Value) -> Field<'a> {
-    match value {
+fn quoted<'a>(text: &str) -> Field<'a> {
+    Some(Box::new(text.to_owned()))
+}
+
+fn to_field<'a>(value: &Value) -> Field<'a> {
+    match *value {
         Value::Object(name) => shown(name),
-        Value::Objects(names) => list(names),
+        Value::Objects(ref names) => list(names),
         Value::Address(0) => shown("NULL"),
         Value::Address(address) => shown(format!("{address:#x}")),
         Value::Number(number) => Some(Box::new(number)),
         Value::Signed(number) => Some(Box::new(number)),
         Value::Numbers(numbers) => list(numbers),
-        Value::Text(text) => Some(Box::new(text.to_owned())),
+        Value::Text(ref text) => quoted(text),
         Value::Named(vocabulary, value) => shown(Constant(vocabulary, value)),
-    }
-}
-
-impl Listener for Vec<Field<'_>> {
-    fn take(&mut self, _: usize, value: Value) {
-        self.push(to_field(value));
     }
 }
 
@@ -97,11 +90,7 @@ impl Log {
             return None;
         }
         let printer = Printer::new(filter, options.log_format, Output::new(options.log_file.as_deref(), stderr));
-        Some(Log { dispatch: Dispatch::new(printer), callsites: Callsites::default(), objects: Mutex::default() })
-    }
-
-    fn objects(&self) -> MutexGuard<'_, FxHashMap<Name, Span>> {
-        self.objects.lock().unwrap_or_else(PoisonError::into_inner)
+        Some(Log { dispatch: Dispatch::new(printer), callsites: Callsites::default(), objects: Lock::default() })
     }
 
     /// An event in `span`, or else in the current call. Its message is its name.
@@ -109,67 +98,61 @@ impl Log {
         let site = self.callsites.get(shape, kind, metadata::Kind::EVENT);
         let fields: Vec<_> = std::iter::once(shown(shape.name)).chain(fields).collect();
         with_values(site, &fields, |values| match span {
-            Some(span) => self.dispatch.event(&Event::new_child_of(span, site, values)),
-            None => self.dispatch.event(&Event::new(site, values)),
+            Some(span) => self.dispatch.event(&tracing::Event::new_child_of(span, site, values)),
+            None => self.dispatch.event(&tracing::Event::new(site, values)),
         });
     }
 
-    #[cold]
-    #[inline(never)]
-    pub fn call_begins(&self, signature: &Signature, arguments: &impl Arguments) -> Box<Call> {
-        let (call, subject) = (shape(signature.name, Level::DEBUG, signature.parameters), signature.subject);
-        let site = self.callsites.get(call, subject, metadata::Kind::SPAN);
-        let mut fields = Vec::new();
-        arguments.each(&mut fields);
-        let span = with_values(site, &fields, |values| Span::new_with(site, values, &self.dispatch)).entered();
-        self.event(CALLED, subject, None, []);
-        Box::new(Call { _span: span, subject })
+    pub fn write(&self, event: &Event) {
+        match *event {
+            Event::CallBegan { signature, arguments } => self.call_began(signature, arguments),
+            Event::CallEnded { signature, status, result } => self.call_ended(signature, status, result),
+            Event::Changed(change) => self.changed(change),
+            Event::Found(ref found) => self.found(found),
+            Event::Ran(_) | Event::Exiting => {}
+        }
     }
 
-    #[cold]
-    #[inline(never)]
-    pub fn call_ends(&self, call: Call, status: i32, outcome: Outcome) {
-        let result = match outcome {
-            Outcome::None => None,
-            Outcome::Created { object, parent, bytes } => {
-                self.changed(&Change::Created { object, parent: Some(parent), bytes, label: None });
-                to_field(Value::Object(object))
-            }
-            Outcome::Deleted { object, bytes } => {
-                self.changed(&Change::Deleted { object, bytes });
-                None
-            }
-            Outcome::Object(name) => to_field(Value::Object(name)),
-            Outcome::Address(address) => to_field(Value::Address(address)),
-        };
-        self.event(RETURNED, call.subject, None, [to_field(Value::status(status)), result]);
+    fn call_began(&self, signature: &Signature, arguments: &[Value]) {
+        let call = shape(signature.name, Level::DEBUG, signature.parameters);
+        let site = self.callsites.get(call, signature.subject, metadata::Kind::SPAN);
+        let fields: Vec<_> = arguments.iter().map(to_field).collect();
+        let span = with_values(site, &fields, |values| self.dispatch.new_span(&Attributes::new(site, values)));
+        self.dispatch.enter(&span);
+        self.event(CALLED, signature.subject, None, []);
     }
 
-    #[cold]
-    #[inline(never)]
-    pub fn changed(&self, change: &Change) {
-        let span_of = |object| self.objects().get(&object).and_then(Span::id);
-        let number = |number| to_field(Value::Number(number));
+    fn call_ended(&self, signature: &Signature, status: i32, result: Option<&Value>) {
+        self.event(RETURNED, signature.subject, None, [to_field(&Value::status(status)), result.and_then(to_field)]);
+        if let Some(span) = subscriber::entered_span() {
+            self.dispatch.exit(&span);
+            self.dispatch.try_close(span);
+        }
+    }
+
+    fn changed(&self, change: &Change) {
+        let span_of = |object| self.objects.lock().get(&object).and_then(Span::id);
+        let number = |number| to_field(&Value::Number(number));
         match *change {
             Change::Created { object, parent, bytes, label } => {
                 let shape = shape(object.kind.id(), Level::INFO, OBJECT_FIELDS);
                 let site = self.callsites.get(shape, object.kind, metadata::Kind::SPAN);
                 let bytes = number(bytes).filter(|_| bytes != 0);
-                let fields = [shown(object), parent.and_then(shown), bytes, label.map(Value::Text).and_then(to_field)];
+                let fields = [shown(object), parent.and_then(shown), bytes, label.and_then(quoted)];
                 let span = with_values(site, &fields, |values| {
                     Span::child_of_with(parent.and_then(span_of), site, values, &self.dispatch)
                 });
                 self.event(CREATED, object.kind, span.id(), []);
-                self.objects().insert(object, span);
+                self.objects.lock().insert(object, span);
             }
             Change::Held { object } => self.event(HELD, object.kind, span_of(object), []),
             Change::Revived { object } => self.event(REVIVED, object.kind, span_of(object), []),
             Change::Deleted { object, .. } => {
-                let span = self.objects().remove(&object);
+                let span = self.objects.lock().remove(&object);
                 self.event(DELETED, object.kind, span.as_ref().and_then(Span::id), []);
             }
             Change::Enqueued { command, queue, kernel, after, .. } => {
-                let fields = [number(command), shown(queue), kernel.map(Value::Text).and_then(to_field), list(after)];
+                let fields = [number(command), shown(queue), kernel.and_then(quoted), list(after)];
                 self.event(ENQUEUED, Kind::Queue, None, fields);
             }
             Change::Completed { command, queue } => {
@@ -178,13 +161,13 @@ impl Log {
         }
     }
 
-    pub(super) fn mark(&self, mark: &Mark) {
-        let level = match mark.severity {
+    fn found(&self, found: &Found) {
+        let level = match found.severity {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARN,
             Severity::Note | Severity::Off => Level::INFO,
         };
-        let fields = [shown(mark.rule.id()), to_field(Value::Text(mark.message))];
-        self.event(shape("finding", level, FINDING_FIELDS), mark.kind, None, fields);
+        let fields = [shown(found.rule.id()), quoted(found.message)];
+        self.event(shape("finding", level, FINDING_FIELDS), found.kind, None, fields);
     }
 }

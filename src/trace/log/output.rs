@@ -1,8 +1,7 @@
 //! Where log lines go.
 
-use std::fs::{File, OpenOptions};
+use crate::sys::{self, signal::without_signals};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -12,16 +11,13 @@ pub struct Output {
     failed: AtomicBool,
 }
 
-/// Opened for each line, because the program may close any descriptor and reuse its number.
-fn open(path: &Path) -> io::Result<File> {
-    OpenOptions::new().append(true).create(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
-}
-
-/// One write for each line keeps the lines of several threads and processes whole.
+/// One write for each line keeps the lines of several threads and processes whole. The file is opened for each,
+/// because the program may close any descriptor and reuse its number.
 fn append(path: &Path, line: &str) -> io::Result<()> {
-    let (mut file, largest) = (open(path)?, crate::trace::largest_file());
-    if largest != u64::MAX && file.metadata()?.len() + line.len() as u64 > largest {
-        return Err(io::Error::from_raw_os_error(libc::EFBIG));
+    let mut file = sys::file::options_without_blocking().append(true).create(true).open(path)?;
+    let limit = sys::file::size_limit();
+    if limit != u64::MAX && file.metadata()?.len() + line.len() as u64 > limit {
+        return Err(sys::file::too_large());
     }
     file.write_all(line.as_bytes())
 }
@@ -36,7 +32,7 @@ impl Output {
 
     pub fn write(&self, line: &str) {
         if let Some(path) = self.file.as_ref().filter(|_| !self.failed.load(Relaxed)) {
-            let Err(error) = append(path, line) else { return };
+            let Err(error) = without_signals(|| append(path, line)) else { return };
             if !self.failed.swap(true, Relaxed) {
                 (self.stderr)(&format!("clsan: cannot write the log {path:?}: {error}; it goes to stderr instead\n"));
             }

@@ -3,12 +3,15 @@
 
 use super::filter::Filter;
 use super::output::Output;
+use crate::lock::{Lock, rank};
 use crate::options::LogFormat;
+use crate::sys::thread;
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::fmt::{self, Write};
+use std::num::NonZeroU64;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
@@ -25,6 +28,10 @@ thread_local! {
 /// Not per subscriber, so that a forked child never mistakes an inherited `CURRENT` for a span of its own.
 static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
+pub fn entered_span() -> Option<Id> {
+    NonZeroU64::new(CURRENT.get()).map(Id::from_non_zero_u64)
+}
+
 struct SpanData {
     name: &'static str,
     fields: String,
@@ -39,21 +46,17 @@ pub struct Printer {
     filter: Filter,
     format: LogFormat,
     output: Output,
-    spans: Mutex<FxHashMap<u64, Arc<SpanData>>>,
+    spans: Lock<FxHashMap<u64, Arc<SpanData>>, { rank::LEAF }>,
 }
 
 impl Printer {
     pub fn new(filter: Filter, format: LogFormat, output: Output) -> Printer {
-        Printer { filter, format, output, spans: Mutex::default() }
-    }
-
-    fn spans(&self) -> MutexGuard<'_, FxHashMap<u64, Arc<SpanData>>> {
-        self.spans.lock().unwrap_or_else(PoisonError::into_inner)
+        Printer { filter, format, output, spans: Lock::default() }
     }
 
     fn parent(&self, explicit: Option<&Id>, is_contextual: bool) -> Option<Arc<SpanData>> {
         let id = if is_contextual { CURRENT.get() } else { explicit?.into_u64() };
-        self.spans().get(&id).cloned()
+        self.spans.lock().get(&id).cloned()
     }
 
     fn fields(&self, fields: impl RecordFields) -> String {
@@ -71,7 +74,7 @@ impl Printer {
         let (mut time, mut line) = (String::new(), String::new());
         SystemTime.format_time(&mut Writer::new(&mut time))?;
         let (level, target, fields) = (event.metadata().level(), event.metadata().target(), self.fields(event));
-        let (pid, tid) = (std::process::id(), crate::trace::thread_id());
+        let (pid, tid) = (std::process::id(), thread::id());
         match self.format {
             LogFormat::Text => {
                 write!(line, "{time} {level:>5} {pid}/{tid} ")?;
@@ -125,7 +128,7 @@ impl Subscriber for Printer {
         let data =
             SpanData { name: span.metadata().name(), fields: self.fields(span), parent, selects, outer: 0.into() };
         let id = NEXT_ID.fetch_add(1, Relaxed);
-        self.spans().insert(id, Arc::new(data));
+        self.spans.lock().insert(id, Arc::new(data));
         Id::from_u64(id)
     }
 
@@ -147,19 +150,19 @@ impl Subscriber for Printer {
     }
 
     fn enter(&self, id: &Id) {
-        if let Some(span) = self.spans().get(&id.into_u64()) {
+        if let Some(span) = self.spans.lock().get(&id.into_u64()) {
             span.outer.store(CURRENT.replace(id.into_u64()), Relaxed);
         }
     }
 
     fn exit(&self, id: &Id) {
-        if let Some(span) = self.spans().get(&id.into_u64()) {
+        if let Some(span) = self.spans.lock().get(&id.into_u64()) {
             CURRENT.set(span.outer.load(Relaxed));
         }
     }
 
     /// Span handles are never cloned.
     fn try_close(&self, id: Id) -> bool {
-        self.spans().remove(&id.into_u64()).is_some()
+        self.spans.lock().remove(&id.into_u64()).is_some()
     }
 }

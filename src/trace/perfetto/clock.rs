@@ -1,7 +1,8 @@
 //! `now()` for one thread, at a third of the cost. Calls that come in quick succession get their time from
 //! the processor's counter, which is set against `now()` every few microseconds, so it cannot drift.
 
-use crate::trace::now;
+use crate::sys::clock::since_boot as now;
+use crate::sys::cpu::ticks;
 use std::ops::Range;
 
 /// How long a reading of `now()` serves.
@@ -10,21 +11,6 @@ const FRESH_TICKS: u64 = 1 << 16;
 const READING_TICKS: u64 = 1 << 9;
 /// The counter's rate is measured over this many nanoseconds: enough for precision, too few to hide a suspend.
 const BASELINE: Range<u64> = 1_000_000..100_000_000;
-
-/// The kernel keeps its own time with the counter only if that is steady and the same on every core.
-pub fn counter_is_reliable() -> bool {
-    let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-    cfg!(target_arch = "x86_64") && source.is_ok_and(|source| source == b"tsc\n")
-}
-
-#[inline(always)]
-fn ticks() -> u64 {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has the instruction.
-    return unsafe { std::arch::x86_64::_rdtsc() };
-    #[cfg(not(target_arch = "x86_64"))]
-    0
-}
 
 #[derive(Clone, Copy, Default)]
 struct Reading {
@@ -50,7 +36,7 @@ impl Clock {
     }
 
     /// Never less than the time before.
-    #[inline(always)]
+    #[inline]
     pub fn now(&mut self) -> u64 {
         let elapsed = ticks().wrapping_sub(self.latest.ticks);
         let time =
@@ -60,7 +46,6 @@ impl Clock {
     }
 
     #[cold]
-    #[inline(never)]
     fn read(&mut self) -> u64 {
         if !self.use_counter {
             return now();
@@ -87,7 +72,7 @@ mod tests {
 
     #[test]
     fn it_keeps_to_the_system_clock_and_never_goes_back() {
-        let (mut clock, mut last) = (Clock::new(counter_is_reliable()), 0);
+        let (mut clock, mut last) = (Clock::new(crate::sys::clock::ticks_are_reliable()), 0);
         for _ in 0..200_000 {
             let (before, time, after) = (now(), clock.now(), now());
             assert!(time >= last && (before - 1000..after + 1000).contains(&time), "{before} {time} {after}");

@@ -3,7 +3,7 @@
 //! Each object and each command has a track of its own. Perfetto packs sibling tracks of one name into as few
 //! rows as it can, at a cost that grows with the square of the rows, so a name is given to `ROWS` at a time.
 
-use super::proto::{Encoder, track};
+use super::fields::track;
 use super::sequence::Sequence;
 use crate::rules::{Kind, Name};
 
@@ -13,7 +13,7 @@ pub const ROWS: u64 = 256;
 pub enum Track {
     Object(Name),
     Process,
-    Thread(i32),
+    Thread(u32),
     Findings,
     Objects,
     /// Holds the objects of a kind that find the first `ROWS` taken.
@@ -36,12 +36,12 @@ impl Tracks {
         Tracks(number.reverse_bits() >> 1)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn uuid(self, track: Track) -> u64 {
         let (class, number) = match track {
             Track::Object(name) => (name.kind as u64 + 32, name.serial),
             Track::Process => (1, 0),
-            Track::Thread(id) => (2, id as u64),
+            Track::Thread(id) => (2, id.into()),
             Track::Findings => (3, 0),
             Track::Objects => (4, 0),
             Track::MoreObjects(kind) => (5, kind as u64),
@@ -67,35 +67,21 @@ impl Tracks {
         sequence.describe(self.uuid(counter), |out| {
             out.number(track::PARENT, self.uuid(Track::Counters));
             out.text(track::NAME, name);
-            let open = out.open(track::COUNTER);
-            out.number(track::COUNTER_UNIT, unit);
-            out.close(open);
+            out.nested(track::COUNTER, |out| out.number(track::COUNTER_UNIT, unit));
         });
     }
 
     /// Describes the track of one object or command, of which `others` exist already.
-    #[inline(always)]
-    pub fn describe_row(
-        self,
-        sequence: &mut Sequence,
-        row: Track,
-        parent: Track,
-        name: impl FnOnce(&mut Encoder),
-        others: u64,
-    ) {
-        sequence.describe(
-            self.uuid(row),
-            #[inline(always)]
-            |out| {
-                out.number_in::<2>(track::PARENT, self.uuid(parent));
-                let text = out.open(track::NAME);
-                name(out);
+    pub fn describe_row(self, sequence: &mut Sequence, row: Track, parent: Track, name: &str, others: u64) {
+        sequence.describe(self.uuid(row), |out| {
+            out.number(track::PARENT, self.uuid(parent));
+            out.nested(track::NAME, |out| {
+                out.raw(name.as_bytes());
                 if others >= ROWS {
                     out.raw(b" ");
                     out.decimal(others / ROWS + 1);
                 }
-                out.close_short(text);
-            },
-        );
+            });
+        });
     }
 }

@@ -1,45 +1,32 @@
 //! How calls, objects, commands and findings look in the trace.
 
 use super::Trace;
-use super::annotations::{Constants, annotate, annotate_name};
+use super::annotations::{annotate, annotate_interned};
 use super::clock::Clock;
-use super::proto::{Digits, Encoder, EventType, Piece, event, track};
+use super::counters::{Counters, Totals};
+use super::device::on_host_clock;
+use super::encoder::Encoder;
+use super::fields::{EventType, event, track};
 use super::sequence::{Category, Key, Sequence};
 use super::tracks::{ROWS, Track, Tracks};
-use crate::rules::{Kind, Name};
-use crate::trace::{Arguments, DeviceTimes, Listener, Mark, Outcome, Signature, Value};
-use std::hint::cold_path;
+use crate::rules::{Change, Kind, Name};
+use crate::sys::clock::since_boot;
+use crate::trace::event::{DeviceTimes, Event, Found, Signature, Value};
+use std::sync::atomic::Ordering::Relaxed;
 
-/// These two keep a packet within its `Room`.
+/// These two keep a packet within `LARGEST_PACKET`.
 const MOST_ARGUMENTS: usize = 20;
 const MOST_WAITS: usize = 256;
-
-/// The live objects of a kind, after a change.
-#[derive(Clone, Copy)]
-pub struct Level {
-    pub count: u64,
-    pub bytes: u64,
-}
-
-/// A call that has begun.
-#[derive(Clone, Copy)]
-pub struct Call {
-    outer_began: u64,
-}
 
 pub struct Writer {
     sequence: Sequence,
     tracks: Tracks,
     clock: Clock,
-    /// When the innermost call began, or 0 outside calls.
-    call_began: u64,
-    /// A creation is the last thing that its call does, so the two share one reading of the clock.
-    last_creation: Option<(Name, u64, Digits)>,
-    /// What the innermost call retains or releases. If that is deleted, the two share one too.
-    sole_argument: Option<Name>,
-    described_kinds: u32,
-    counters: [CounterFields; Kind::ALL.len()],
-    /// Serial numbers, each at its remainder.
+    counters: &'static Counters,
+    /// When each of the thread's open calls began, the innermost last.
+    open_calls: Vec<u64>,
+    described_kinds: [bool; Kind::ALL.len()],
+    /// The serial numbers of recently described queues, each at its remainder. Describing one again does no harm.
     described_queues: [Option<u64>; 8],
 }
 
@@ -47,252 +34,202 @@ impl Writer {
     pub fn new(trace: &'static Trace) -> Option<Writer> {
         let (mut sequence, tracks) = (Sequence::new(trace)?, Tracks::of_process(trace.file.process));
         sequence.describe(tracks.uuid(Track::Process), |out| {
-            let open = out.open(track::PROCESS);
-            out.number(track::PID, std::process::id().into());
-            out.text(track::PROCESS_NAME, &trace.program);
-            out.close(open);
+            out.nested(track::PROCESS, |out| {
+                out.number(track::PID, std::process::id().into());
+                out.text(track::PROCESS_NAME, &trace.program);
+            });
         });
         let groups = [Track::Findings, Track::Objects, Track::Counters, Track::Queues];
         for (group, name) in groups.into_iter().zip(["Findings", "Objects", "Live objects", "Queues"]) {
             tracks.describe_group(&mut sequence, group, Track::Process, name);
         }
-        let described_queues = [None; 8];
         Some(Writer {
             sequence,
             tracks,
-            clock: Clock::new(trace.counter_is_reliable),
-            call_began: 0,
-            last_creation: None,
-            sole_argument: None,
-            described_kinds: 0,
-            counters: Default::default(),
-            described_queues,
+            clock: Clock::new(trace.ticks_are_reliable),
+            counters: &trace.counters,
+            open_calls: Vec::new(),
+            described_kinds: [false; _],
+            described_queues: [None; _],
         })
     }
 
-    pub fn introduce_thread(&mut self, thread: i32) {
-        let name = std::fs::read("/proc/thread-self/comm").unwrap_or_default();
+    pub fn start_thread(&mut self, thread: u32, name: &str) {
         let uuid = self.tracks.uuid(Track::Thread(thread));
         self.sequence.describe(uuid, |out| {
-            let open = out.open(track::THREAD);
-            out.number(track::PID, std::process::id().into());
-            out.number(track::TID, thread as u64);
-            out.text(track::THREAD_NAME, String::from_utf8_lossy(&name).trim_end());
-            out.close(open);
+            out.nested(track::THREAD, |out| {
+                out.number(track::PID, std::process::id().into());
+                out.number(track::TID, thread.into());
+                out.text(track::THREAD_NAME, name);
+            });
         });
         self.sequence.default_to(uuid);
-        self.call_began = 0;
+        self.open_calls.clear();
     }
 
-    #[inline(always)]
-    pub fn call_begins(&mut self, signature: &Signature, arguments: &impl Arguments) -> Call {
+    pub fn write(&mut self, event: &Event) {
         let time = self.clock.now();
-        let (name, first_parameter) = self.sequence.signature(signature);
-        (self.last_creation, self.sole_argument) = (None, arguments.sole_object());
-        self.sequence.event_with_constants(
-            time,
-            EventType::Begin,
-            #[inline(always)]
-            |out, constants| {
-                out.number(event::CATEGORY, Category::Call.id());
-                out.number_in::<1>(event::NAME_ID, name);
-                arguments.each(&mut ArgumentWriter { out, constants, first_parameter });
-            },
-        );
-        self.sequence.learn_constant();
-        Call { outer_began: std::mem::replace(&mut self.call_began, time) }
+        match *event {
+            Event::CallBegan { signature, arguments } => self.call_began(time, signature, arguments),
+            Event::CallEnded { status, result, .. } => self.call_ended(time, status, result),
+            Event::Changed(change) => self.changed(time, change),
+            Event::Found(ref found) => self.found(time, found),
+            Event::Ran(ref times) => self.ran(times),
+            Event::Exiting => self.repeat_counters(time),
+        }
     }
 
-    #[inline(always)]
-    pub fn call_ends(&mut self, call: Call, status: i32, outcome: Outcome) {
-        let creation = match (self.last_creation.take(), outcome) {
-            (Some((created, time, serial)), Outcome::Object(result) | Outcome::Created { object: result, .. })
-                if created == result =>
-            {
-                Some((result.kind, time, serial))
+    fn call_began(&mut self, time: u64, signature: &Signature, arguments: &[Value]) {
+        let (name, first_parameter) = self.sequence.signature_ids(signature);
+        let mut text_ids = [None; MOST_ARGUMENTS];
+        for (text_id, value) in text_ids.iter_mut().zip(arguments) {
+            *text_id = self.sequence.text_id(value);
+        }
+        self.sequence.event(time, EventType::Begin, |out| {
+            out.number(event::CATEGORY, Category::Call.id());
+            out.number(event::NAME_ID, name);
+            for (at, (value, &text_id)) in arguments.iter().zip(&text_ids).enumerate() {
+                annotate_interned(out, first_parameter + at as u64, value, text_id);
             }
-            _ => None,
-        };
-        let time = match creation {
-            Some((kind, time, _)) if kind != Kind::Event => time,
-            _ => self.clock.now(),
-        };
-        (self.call_began, self.sole_argument) = (call.outer_began, None);
-        self.sequence.event_with_constants(
-            time,
-            EventType::End,
-            #[inline(always)]
-            |out, constants| {
-                constants.annotate_status(out, Key::Status.id(), status);
-                match outcome {
-                    Outcome::None | Outcome::Deleted { .. } => {}
-                    Outcome::Object(name) | Outcome::Created { object: name, .. } => {
-                        let serial = creation.map_or_else(|| Digits::of(name.serial), |(_, _, serial)| serial);
-                        annotate_name(out, Key::Result.id(), name, serial);
-                    }
-                    Outcome::Address(address) => annotate(out, Key::Result.id(), &Value::Address(address)),
-                }
-            },
-        );
-        self.sequence.learn_constant();
+        });
+        self.open_calls.push(time);
     }
 
-    #[inline(always)]
-    fn need_kind(&mut self, kind: Kind) {
-        if self.described_kinds & 1 << kind as u32 == 0 {
-            self.describe_kind(kind);
+    fn call_ended(&mut self, time: u64, status: i32, result: Option<&Value>) {
+        self.open_calls.pop();
+        let status = Value::status(status);
+        let status_id = self.sequence.text_id(&status);
+        self.sequence.event(time, EventType::End, |out| {
+            annotate_interned(out, Key::Status.id(), &status, status_id);
+            if let Some(result) = result {
+                annotate(out, Key::Result.id(), result);
+            }
+        });
+    }
+
+    fn changed(&mut self, time: u64, change: &Change) {
+        match *change {
+            // Nobody deletes these, so they would look leaked.
+            Change::Created { object: Name { kind: Kind::Platform | Kind::Device, .. }, .. } => {}
+            Change::Created { object, parent, bytes, label } => self.created(time, object, parent, bytes, label),
+            Change::Held { object } => self.begin_held(time, object),
+            Change::Revived { object } => self.end_held(time, object),
+            Change::Deleted { object, bytes } => self.deleted(time, object, bytes),
+            Change::Enqueued { command, queue, call, kernel, after } => {
+                // From the call's start, as the device may run the command before the call returns.
+                let time = self.open_calls.last().copied().unwrap_or(time);
+                self.enqueued(time, command, queue, call, kernel.unwrap_or(call), after);
+            }
+            Change::Completed { command, .. } => {
+                self.counters.pending_commands.fetch_sub(1, Relaxed);
+                self.end_slice(time, Track::Pending(command));
+            }
         }
     }
 
-    #[cold]
-    fn describe_kind(&mut self, kind: Kind) {
-        self.described_kinds |= 1 << kind as u32;
-        let (sequence, tracks, id) = (&mut self.sequence, self.tracks, kind.id());
-        let field = |counter| Piece::new(|out| out.number(event::EXTRA_COUNTER_TRACK, tracks.uuid(counter)));
-        self.counters[kind as usize] =
-            CounterFields { count: field(Track::Count(kind)), bytes: field(Track::Bytes(kind)) };
-        tracks.describe_group(sequence, Track::MoreObjects(kind), Track::Objects, &format!("{id} (more)"));
-        tracks.describe_counter(sequence, Track::Count(kind), &format!("{id} count"), track::UNIT_COUNT);
-        tracks.describe_counter(sequence, Track::Bytes(kind), &format!("{id} bytes"), track::UNIT_BYTES);
-    }
-
-    #[inline(always)]
-    pub fn created(&mut self, object: Name, parent: Option<Name>, bytes: u64, label: Option<&str>, level: Level) {
-        let (time, serial) = (self.clock.now(), Digits::of(object.serial));
-        self.last_creation = Some((object, time, serial));
-        self.need_kind(object.kind);
+    fn created(&mut self, time: u64, object: Name, parent: Option<Name>, bytes: u64, label: Option<&str>) {
+        let totals = self.counters.of(object.kind).add(bytes);
+        self.describe_kind(object.kind);
         let (sequence, tracks) = (&mut self.sequence, self.tracks);
-        let others = level.count.saturating_sub(1);
+        let others = totals.count.saturating_sub(1);
         let group = if others < ROWS { Track::Objects } else { Track::MoreObjects(object.kind) };
-        tracks.describe_row(
-            sequence,
-            Track::Object(object),
-            group,
-            #[inline(always)]
-            |out| out.kind(object.kind),
-            others,
-        );
-        sequence.event(
-            time,
-            EventType::Begin,
-            #[inline(always)]
-            |out| {
-                out.number_in::<4>(event::TRACK, tracks.uuid(Track::Object(object)));
-                out.number(event::CATEGORY, Category::Object.id());
-                let name = out.open(event::NAME);
-                out.name_with(object, serial);
-                out.close_short(name);
-                if let Some(parent) = parent {
-                    annotate(out, Key::Parent.id(), &Value::Object(parent));
-                }
-                if bytes != 0 {
-                    annotate(out, Key::Bytes.id(), &Value::Number(bytes));
-                }
-                if let Some(label) = label {
-                    cold_path();
-                    annotate(out, Key::Label.id(), &Value::Text(label));
-                }
-                self.counters[object.kind as usize].add(out, bytes, level);
-            },
-        );
-    }
-
-    #[inline(always)]
-    pub fn deleted(&mut self, object: Name, bytes: u64, was_held: bool, level: Level) {
-        if was_held {
-            cold_path();
-            self.end(Track::Object(object));
-        }
-        let time = if !was_held && self.sole_argument == Some(object) { self.call_began } else { self.clock.now() };
-        self.need_kind(object.kind);
-        let (sequence, tracks) = (&mut self.sequence, self.tracks);
-        sequence.event(
-            time,
-            EventType::End,
-            #[inline(always)]
-            |out| {
-                out.number_in::<4>(event::TRACK, tracks.uuid(Track::Object(object)));
-                self.counters[object.kind as usize].add(out, bytes, level);
-            },
-        );
-    }
-
-    pub fn held(&mut self, object: Name) {
-        let time = self.clock.now();
-        let (sequence, tracks) = (&mut self.sequence, self.tracks);
+        tracks.describe_row(sequence, Track::Object(object), group, object.kind.id(), others);
         sequence.event(time, EventType::Begin, |out| {
-            out.number_in::<4>(event::TRACK, tracks.uuid(Track::Object(object)));
-            out.number(event::CATEGORY, Category::Held.id());
-            out.text(event::NAME, "held");
+            out.number(event::TRACK, tracks.uuid(Track::Object(object)));
+            out.number(event::CATEGORY, Category::Object.id());
+            out.nested(event::NAME, |out| out.name(object));
+            if let Some(parent) = parent {
+                annotate(out, Key::Parent.id(), &Value::Object(parent));
+            }
+            if bytes != 0 {
+                annotate(out, Key::Bytes.id(), &Value::Number(bytes));
+            }
+            if let Some(label) = label {
+                annotate(out, Key::Label.id(), &Value::text(label));
+            }
+            add_counters(out, tracks, object.kind, totals);
+        });
+    }
+
+    fn begin_held(&mut self, time: u64, object: Name) {
+        if self.counters.of(object.kind).set_held(object.serial, true) {
+            self.sequence.event(time, EventType::Begin, |out| {
+                out.number(event::TRACK, self.tracks.uuid(Track::Object(object)));
+                out.number(event::CATEGORY, Category::Held.id());
+                out.text(event::NAME, "held");
+            });
+        }
+    }
+
+    fn end_held(&mut self, time: u64, object: Name) {
+        if self.counters.of(object.kind).set_held(object.serial, false) {
+            self.end_slice(time, Track::Object(object));
+        }
+    }
+
+    fn deleted(&mut self, time: u64, object: Name, bytes: u64) {
+        self.end_held(time, object);
+        let totals = self.counters.of(object.kind).remove(bytes);
+        self.describe_kind(object.kind);
+        self.sequence.event(time, EventType::End, |out| {
+            out.number(event::TRACK, self.tracks.uuid(Track::Object(object)));
+            add_counters(out, self.tracks, object.kind, totals);
         });
     }
 
     /// Ends the innermost slice of a track.
-    pub fn end(&mut self, track: Track) {
-        let time = self.clock.now();
-        self.end_at(track, time);
+    fn end_slice(&mut self, time: u64, track: Track) {
+        self.sequence.event(time, EventType::End, |out| out.number(event::TRACK, self.tracks.uuid(track)));
     }
 
-    fn end_at(&mut self, track: Track, time: u64) {
-        let (sequence, tracks) = (&mut self.sequence, self.tracks);
-        sequence.event(time, EventType::End, |out| {
-            out.number(event::TRACK, tracks.uuid(track));
-        });
+    /// Two threads can stamp their changes to a counter in the wrong order, so the last values are repeated.
+    fn repeat_counters(&mut self, time: u64) {
+        for kind in Kind::ALL {
+            let Some(totals) = self.counters.of(kind).totals() else { continue };
+            self.describe_kind(kind);
+            self.set_counter(time, Track::Count(kind), totals.count);
+            if let Some(bytes) = totals.bytes {
+                self.set_counter(time, Track::Bytes(kind), bytes);
+            }
+        }
     }
 
-    pub fn counter(&mut self, kind: Kind, counter: Track, value: u64) {
-        let time = self.clock.now();
-        self.need_kind(kind);
-        let (sequence, tracks) = (&mut self.sequence, self.tracks);
-        sequence.event(time, EventType::Counter, |out| {
-            out.number(event::TRACK, tracks.uuid(counter));
+    fn set_counter(&mut self, time: u64, counter: Track, value: u64) {
+        self.sequence.event(time, EventType::Counter, |out| {
+            out.number(event::TRACK, self.tracks.uuid(counter));
             out.number(event::COUNTER_VALUE, value);
         });
     }
 
-    fn need_queue(&mut self, queue: Name) {
-        let slot = queue.serial as usize % self.described_queues.len();
-        if self.described_queues[slot].replace(queue.serial) != Some(queue.serial) {
-            self.tracks.describe_group(&mut self.sequence, Track::Queue(queue), Track::Queues, &queue.to_string());
-        }
-    }
-
-    pub fn enqueued(
-        &mut self,
-        command: u64,
-        queue: Name,
-        call: &str,
-        kernel: Option<&str>,
-        after: &[u64],
-        others: u64,
-    ) {
-        let time = if self.call_began == 0 { self.clock.now() } else { self.call_began };
-        self.need_queue(queue);
+    fn enqueued(&mut self, time: u64, command: u64, queue: Name, call: &str, label: &str, after: &[u64]) {
+        let others = self.counters.pending_commands.fetch_add(1, Relaxed);
+        self.describe_queue(queue);
         let (sequence, tracks) = (&mut self.sequence, self.tracks);
-        let after = &after[..after.len().min(MOST_WAITS)];
-        let first_flow = link(sequence, time, None, "enqueue");
-        for &earlier in after {
-            link(sequence, time, Some(tracks.uuid(Track::Pending(earlier))), "awaited");
+        let first_flow = start_flow(sequence, time, None, "enqueue");
+        let mut last_flow = first_flow;
+        for &earlier in after.iter().take(MOST_WAITS) {
+            last_flow = start_flow(sequence, time, Some(tracks.uuid(Track::Pending(earlier))), "awaited");
         }
-        tracks.describe_row(sequence, Track::Pending(command), Track::Queue(queue), |out| out.raw(b"pending"), others);
+        tracks.describe_row(sequence, Track::Pending(command), Track::Queue(queue), "pending", others);
         sequence.event(time, EventType::Begin, |out| {
             out.number(event::TRACK, tracks.uuid(Track::Pending(command)));
             out.number(event::CATEGORY, Category::Command.id());
-            out.text(event::NAME, kernel.unwrap_or(call));
-            for flow in first_flow..=first_flow + after.len() as u64 {
+            out.text(event::NAME, label);
+            for flow in first_flow..=last_flow {
                 out.fixed(event::FLOW_END, flow);
             }
             out.fixed(event::FLOW, tracks.uuid(Track::OnDevice(command)));
-            annotate(out, Key::Call.id(), &Value::Text(call));
+            annotate(out, Key::Call.id(), &Value::text(call));
             annotate(out, Key::Command.id(), &Value::Number(command));
         });
     }
 
-    pub fn ran(&mut self, times: &DeviceTimes, start: u64, end: u64) {
-        self.need_queue(times.queue);
+    fn ran(&mut self, times: &DeviceTimes) {
+        let Some((start, end)) = on_host_clock(times, since_boot()) else { return };
+        self.describe_queue(times.queue);
         let (sequence, tracks) = (&mut self.sequence, self.tracks);
         let row = Track::OnDevice(times.command);
-        tracks.describe_row(sequence, row, Track::Queue(times.queue), |out| out.raw(b"device"), 0);
+        tracks.describe_row(sequence, row, Track::Queue(times.queue), "device", 0);
         sequence.event(start, EventType::Begin, |out| {
             out.number(event::TRACK, tracks.uuid(row));
             out.number(event::CATEGORY, Category::Device.id());
@@ -300,69 +237,61 @@ impl Writer {
             out.fixed(event::FLOW, tracks.uuid(row));
             annotate(out, Key::Command.id(), &Value::Number(times.command));
         });
-        self.end_at(row, end);
+        self.end_slice(end, row);
     }
 
-    pub fn mark(&mut self, mark: &Mark) {
-        let (time, in_call) = (self.clock.now(), self.call_began != 0);
-        self.last_creation = None;
+    fn found(&mut self, time: u64, found: &Found) {
         let (sequence, tracks) = (&mut self.sequence, self.tracks);
-        let flow = in_call.then(|| link(sequence, time, None, "finding"));
+        let mut flow_from_call = None;
+        if !self.open_calls.is_empty() {
+            flow_from_call = Some(start_flow(sequence, time, None, "finding"));
+        }
         sequence.event(time, EventType::Instant, |out| {
             out.number(event::TRACK, tracks.uuid(Track::Findings));
             out.number(event::CATEGORY, Category::Finding.id());
-            out.text(event::NAME, mark.rule.id());
-            if let Some(flow) = flow {
+            out.text(event::NAME, found.rule.id());
+            if let Some(flow) = flow_from_call {
                 out.fixed(event::FLOW_END, flow);
             }
-            for (key, text) in
-                [(Key::Severity, mark.severity.id()), (Key::Kind, mark.kind.id()), (Key::Message, mark.message)]
-            {
-                annotate(out, key.id(), &Value::Text(text));
-            }
+            annotate(out, Key::Severity.id(), &Value::text(found.severity.id()));
+            annotate(out, Key::Kind.id(), &Value::text(found.kind.id()));
+            annotate(out, Key::Message.id(), &Value::text(found.message));
         });
     }
-}
 
-struct ArgumentWriter<'a> {
-    out: &'a mut Encoder,
-    constants: &'a mut Constants,
-    first_parameter: u64,
-}
+    fn describe_kind(&mut self, kind: Kind) {
+        if self.described_kinds[kind as usize] {
+            return;
+        }
+        self.described_kinds[kind as usize] = true;
+        let (sequence, tracks, id) = (&mut self.sequence, self.tracks, kind.id());
+        tracks.describe_group(sequence, Track::MoreObjects(kind), Track::Objects, &format!("{id} (more)"));
+        tracks.describe_counter(sequence, Track::Count(kind), &format!("{id} count"), track::UNIT_COUNT);
+        tracks.describe_counter(sequence, Track::Bytes(kind), &format!("{id} bytes"), track::UNIT_BYTES);
+    }
 
-impl Listener for ArgumentWriter<'_> {
-    #[inline(always)]
-    fn take(&mut self, at: usize, value: Value) {
-        if at < MOST_ARGUMENTS {
-            self.constants.annotate(self.out, self.first_parameter + at as u64, &value);
+    fn describe_queue(&mut self, queue: Name) {
+        let slot = queue.serial as usize % self.described_queues.len();
+        if self.described_queues[slot] != Some(queue.serial) {
+            self.described_queues[slot] = Some(queue.serial);
+            self.tracks.describe_group(&mut self.sequence, Track::Queue(queue), Track::Queues, &queue.to_string());
         }
     }
 }
 
-/// The fields that name a kind's counters.
-#[derive(Default)]
-struct CounterFields {
-    count: Piece,
-    bytes: Piece,
-}
-
-impl CounterFields {
-    /// The counters ride on the event that changed them, which is half the size of events of their own.
-    #[inline(always)]
-    fn add(&self, out: &mut Encoder, changed_bytes: u64, level: Level) {
-        out.piece(&self.count);
-        out.number_in::<2>(event::EXTRA_COUNTER_VALUE, level.count);
-        if changed_bytes != 0 {
-            out.piece(&self.bytes);
-            out.number_in::<4>(event::EXTRA_COUNTER_VALUE, level.bytes);
-        }
+/// The counters go into the event that changed them, which is half the size of events of their own.
+fn add_counters(out: &mut Encoder, tracks: Tracks, kind: Kind, totals: Totals) {
+    out.number(event::EXTRA_COUNTER_TRACK, tracks.uuid(Track::Count(kind)));
+    out.number(event::EXTRA_COUNTER_VALUE, totals.count);
+    if let Some(bytes) = totals.bytes {
+        out.number(event::EXTRA_COUNTER_TRACK, tracks.uuid(Track::Bytes(kind)));
+        out.number(event::EXTRA_COUNTER_VALUE, bytes);
     }
 }
 
 /// Starts a flow inside the open slice of `track`, or of this thread. That takes an instant, because the
 /// slice's own packet was written before the flow was known.
-#[inline(always)]
-fn link(sequence: &mut Sequence, time: u64, track: Option<u64>, name: &str) -> u64 {
+fn start_flow(sequence: &mut Sequence, time: u64, track: Option<u64>, name: &str) -> u64 {
     let flow = sequence.new_flow();
     sequence.event(time, EventType::Instant, |out| {
         if let Some(track) = track {

@@ -177,13 +177,53 @@ static void scene_wait(void)
     churn(NULL);
 }
 
+static int survived;
+
+/* Every call here is made with a cancellation pending, and none may act on it. */
+static void *churn_while_cancelled(void *unused)
+{
+    ASSERT(!pthread_cancel(pthread_self()));
+    churn(NULL);
+    cl_mem buffer = new_buffer(ctx);
+    CHECK(clReleaseMemObject(buffer));
+    ASSERT(clReleaseMemObject(buffer) == CL_INVALID_MEM_OBJECT);
+    survived = 1;
+    pthread_testcancel();
+    return unused;
+}
+
+static void scene_cancelled(void)
+{
+    pthread_t thread;
+    void *result;
+    ASSERT(!pthread_create(&thread, NULL, churn_while_cancelled, NULL));
+    ASSERT(!pthread_join(thread, &result));
+    ASSERT(survived && result == PTHREAD_CANCELED);
+}
+
+/* The child's first call opens the trace and the log anew. */
+static void scene_cancelled_child(void)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        ASSERT(!pthread_cancel(pthread_self()));
+        ctx = new_context();
+        churn(NULL);
+        CHECK(clReleaseContext(ctx));
+        _exit(42);
+    }
+    int status;
+    ASSERT(waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 42);
+}
+
 #define SCENE(name) {#name, scene_##name}
 
 static const struct {
     const char *name;
     void (*play)(void);
 } scenes[] = {SCENE(churn), SCENE(objects), SCENE(commands),    SCENE(killed), SCENE(killed_midway), SCENE(threads),
-              SCENE(fork),  SCENE(pile),    SCENE(descriptors), SCENE(memory), SCENE(text),          SCENE(wait)};
+              SCENE(fork),  SCENE(pile),    SCENE(descriptors), SCENE(memory), SCENE(text),          SCENE(wait),
+              SCENE(cancelled), SCENE(cancelled_child)};
 
 int main(int argc, char **argv)
 {
