@@ -82,8 +82,8 @@ pub fn borrow(lender: &str, request: &[u8], answer: &mut [u8]) -> io::Result<Opt
     let (mut message, mut rights): (libc::msghdr, Rights) = unsafe { mem::zeroed() };
     (message.msg_iov, message.msg_iovlen) = (&mut text, 1);
     (message.msg_control, message.msg_controllen) = ((&raw mut rights).cast(), RIGHTS_LENGTH);
-    // SAFETY: the message points at buffers of the lengths that it gives.
     until_uninterrupted(|| {
+        // SAFETY: the message points at buffers of the lengths that it gives.
         checked(unsafe { libc::recvmsg(socket.as_raw_fd(), &mut message, libc::MSG_CMSG_CLOEXEC) })
     })?;
     if rights.header.cmsg_type == libc::SCM_RIGHTS && rights.header.cmsg_len == RIGHTS_LENGTH {
