@@ -4,9 +4,10 @@
 //! before those of other libraries. But a handler that is registered from an ELF destructor runs after them all.
 
 use super::State;
+use super::scan::{self, Moment};
 use super::thread::Thread;
 use crate::options::Options;
-use crate::{sys, trace};
+use crate::{stack, sys, trace};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
@@ -35,6 +36,14 @@ pub(super) fn listen_for_start() {
     thread_local!(static EXIT_START: ExitStart = const { ExitStart });
     if sys::thread::is_main() {
         let _ = EXIT_START.try_with(|_| ());
+    }
+    stack::before_python_ends(|| note_kept(Moment::ScriptEnd));
+}
+
+fn note_kept(moment: Moment) {
+    let thread = Thread::get();
+    if let Some(state) = super::running().filter(|_| !thread.is_busy.get()) {
+        state.guarded(thread, || scan::note_kept(&state.graph, moment));
     }
 }
 
@@ -68,6 +77,7 @@ fn at_start() {
     if state.options.record.is_some() {
         state.guarded(thread, || state.graph.judge_pending(thread.op(), |found| state.recorder.note_exiting(found)));
     }
+    note_kept(Moment::ExitStart);
 }
 
 pub fn note_deinit() {
@@ -107,7 +117,8 @@ fn at_very_end(own_status: i32) {
 /// Makes no OpenCL call, as the drivers' own statics are gone by now.
 fn judge(state: &State) {
     let mut op = Thread::get().op();
-    let (leaks, picture) = state.graph.judge_exit(&mut op);
+    let (mut leaks, picture) = state.graph.judge_exit(&mut op);
+    scan::judge(&state.graph, &mut leaks);
     for finding in &op.findings {
         state.recorder.report(finding);
     }

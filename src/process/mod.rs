@@ -5,6 +5,7 @@ pub mod loaders;
 mod memory;
 mod off;
 mod recorder;
+mod scan;
 mod stderr;
 pub mod thread;
 

@@ -60,6 +60,10 @@ impl Depot {
         self.traces.get((id.0 as usize).checked_sub(1)?).cloned()
     }
 
+    pub fn traces(&self) -> impl Iterator<Item = &Trace> {
+        self.traces.iter().map(|trace| &**trace)
+    }
+
     pub fn intern(&mut self, mut trace: Trace) -> SiteId {
         // Each length that this stack may have been stored with is tried, so that it keeps its id.
         for (budget, frames) in BUDGETS.into_iter().chain([(usize::MAX, 0)]) {

@@ -6,6 +6,7 @@ mod java;
 mod memo;
 mod modules;
 mod python;
+mod python_exit;
 mod shared;
 pub mod symbols;
 #[cfg(test)]
@@ -13,11 +14,15 @@ mod tests;
 mod thread;
 mod walk;
 
+pub use modules::{is_plumbing, looks_like_driver};
+pub use python_exit::before_python_ends;
+
 use crate::record::{Module, Site};
-use crate::rules::SiteId;
+use crate::rules::{Global, SiteId};
 use crate::sys::modules::Finder;
 use crate::sys::thread::ExitHook;
 use crate::sys::unwind;
+use rustc_hash::FxHashSet;
 use std::sync::OnceLock;
 
 /// The name of an OpenCL call. The second reference makes it one word, which is cheap to compare.
@@ -86,4 +91,18 @@ pub fn site(id: SiteId) -> Site {
 pub fn module(id: u32) -> Module {
     let module = shared::with(|shared| shared.modules.get(id).cloned()).flatten();
     module.unwrap_or(Module { id, path: String::new(), build_id: None })
+}
+
+/// The start addresses of the modules that have called OpenCL, themselves or through others.
+pub fn calling_modules() -> FxHashSet<usize> {
+    let callers = shared::with(|shared| shared.modules.callers(shared.depot.traces().map(|trace| &trace.frames[..])));
+    callers.unwrap_or_default()
+}
+
+/// The variable at this address, in a form that outlasts the process.
+pub fn global_at(address: usize) -> Option<Global> {
+    crate::sys::modules::find_map(|image| {
+        let module = image.contains(address).then(|| modules::id_of(&image))??;
+        Some(Global { module, address: address.wrapping_sub(image.bias()) as u64 })
+    })
 }

@@ -61,3 +61,29 @@ macro_rules! call_with_anchor {
 }
 
 pub(crate) use call_with_anchor;
+
+/// The register from which thread-local storage is found.
+pub fn thread_pointer() -> Option<usize> {
+    #[allow(unused_mut, unused_assignments, reason = "it depends on the processor")]
+    let mut pointer = 0;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the ABI puts the register's value at its own address.
+    unsafe {
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: it only reads a register.
+    unsafe {
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem, preserves_flags));
+    }
+    (pointer != 0).then_some(pointer)
+}
+
+/// The DWARF numbers of the registers that keep their values across a call.
+pub const PRESERVED_REGISTERS: &[i32] = if cfg!(target_arch = "x86_64") {
+    &[3, 6, 12, 13, 14, 15]
+} else if cfg!(target_arch = "aarch64") {
+    &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28]
+} else {
+    &[]
+};

@@ -10,6 +10,7 @@ pub mod frame_rules;
 #[cfg(feature = "cli")]
 pub mod isolate;
 pub mod lending;
+pub mod malloc;
 pub mod memory;
 pub mod modules;
 pub mod process;
@@ -18,4 +19,5 @@ pub mod stderr;
 #[cfg(feature = "cli")]
 pub mod supervise;
 pub mod thread;
+pub mod thread_memory;
 pub mod unwind;

@@ -20,6 +20,8 @@ pub struct Image<'a> {
     /// As the dynamic linker has it: maybe relative, and empty for the executable.
     name: &'a CStr,
     segments: &'a [Segment],
+    /// Its place in each thread's table of thread-local blocks; 0 if it has none or that is not known.
+    locals_index: usize,
 }
 
 /// An ELF note without content: the lengths of its name and its content, its type, and its name.
@@ -41,7 +43,7 @@ impl<'a> Image<'a> {
         unsafe {
             let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
             let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
-            Image { bias: info.dlpi_addr as usize, name, segments }
+            Image { bias: info.dlpi_addr as usize, name, segments, locals_index: info.dlpi_tls_modid }
         }
     }
 
@@ -57,7 +59,8 @@ impl<'a> Image<'a> {
             if !header.e_ident.starts_with(b"\x7fELF") || offset.saturating_add(count * size_of::<Segment>()) > PAGE {
                 return None;
             }
-            Some(Image { bias, name, segments: std::slice::from_raw_parts((start + offset) as *const Segment, count) })
+            let segments = std::slice::from_raw_parts((start + offset) as *const Segment, count);
+            Some(Image { bias, name, segments, locals_index: 0 })
         }
     }
 
@@ -102,6 +105,40 @@ impl<'a> Image<'a> {
 
     pub fn start(&self) -> usize {
         self.ranges(libc::PT_LOAD).next().map_or(self.bias, |range| range.start & !(PAGE - 1))
+    }
+
+    /// From its first byte to its last.
+    pub fn extent(&self) -> Range<usize> {
+        self.start()..self.ranges(libc::PT_LOAD).last().map_or(self.bias, |range| range.end)
+    }
+
+    /// Its global variables: the writable data without the dynamic linker's tables at its start.
+    pub fn variables(&self) -> impl Iterator<Item = Range<usize>> {
+        /// One of them leads to the dynamic linker's records of all modules.
+        const RESERVED_WORDS: usize = 3;
+        let constants = self.ranges(libc::PT_GNU_RELRO).map(|range| range.end);
+        let table = self.table(object::elf::DT_PLTGOT as usize);
+        let reserved = table.map(|table| table.as_ptr() as usize + RESERVED_WORDS * size_of::<usize>());
+        let ends = [constants.last(), reserved];
+        self.loaded_with(libc::PF_W).map(move |range| {
+            let inside = ends.into_iter().flatten().filter(|end| (range.start..range.end + PAGE).contains(end));
+            inside.max().unwrap_or(range.start).min(range.end)..range.end
+        })
+    }
+
+    /// Its thread-local index, and the size of its block.
+    pub fn thread_locals(&self) -> Option<(usize, usize)> {
+        let size = self.ranges(libc::PT_TLS).next()?.len();
+        (self.locals_index != 0).then_some((self.locals_index, size))
+    }
+
+    /// The file names of the libraries that it is linked with.
+    pub fn needed(&self) -> impl Iterator<Item = &'a [u8]> {
+        let strings = self.table(object::elf::DT_STRTAB as usize).unwrap_or_default();
+        let names = self.dynamic_values(object::elf::DT_NEEDED as usize);
+        names.filter_map(move |at| {
+            CStr::from_bytes_until_nul(strings.get(at..)?).ok()?.to_bytes().rsplit(|&byte| byte == b'/').next()
+        })
     }
 
     pub fn contains(&self, address: usize) -> bool {
@@ -151,11 +188,15 @@ impl<'a> Image<'a> {
         FxBuildHasher.hash_one((self.name, self.build_id(), sizes))
     }
 
+    fn dynamic_values(&self, tag: usize) -> impl Iterator<Item = usize> {
+        let (words, _) = self.segments(libc::PT_DYNAMIC).next().unwrap_or_default().as_chunks();
+        let entries = words.chunks_exact(2).map(|pair| [pair[0], pair[1]].map(usize::from_ne_bytes));
+        entries.filter(move |entry| entry[0] == tag).map(|[_, value]| value)
+    }
+
     /// The table that an entry of the dynamic section points to.
     fn table(&self, tag: usize) -> Option<&'a [u8]> {
-        let (words, _) = self.segments(libc::PT_DYNAMIC).next()?.as_chunks();
-        let mut entries = words.chunks_exact(2).map(|pair| [pair[0], pair[1]].map(usize::from_ne_bytes));
-        let [_, address] = entries.find(|entry| entry[0] == tag)?;
+        let address = self.dynamic_values(tag).next()?;
         // Whether the dynamic linker relocates these entries depends on the architecture.
         self.bytes_from(address).or_else(|| self.bytes_from(address.wrapping_add(self.bias)))
     }
