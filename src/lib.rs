@@ -8,6 +8,8 @@
 mod api;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "cli")]
+mod generator;
 #[cfg(any(not(feature = "cli"), test))]
 mod graph;
 #[allow(dead_code)]

@@ -6,6 +6,7 @@ mod calls;
 pub mod baseline;
 pub mod checks;
 pub mod files;
+pub mod fuzz;
 mod last_call;
 mod library;
 pub mod model;

@@ -70,9 +70,14 @@ impl Target {
     }
 
     pub fn rerun(&self, probe: &Probe) -> String {
+        format!("clsan driver-check {} --probe {}", self.flags(), probe.id)
+    }
+
+    /// Those that choose this device, for a shell.
+    pub fn flags(&self) -> String {
         let library =
-            self.library.iter().map(|path| format!(" --library {}", for_shell(path.as_os_str().as_encoded_bytes())));
-        format!("clsan driver-check{} --device {} --probe {}", library.collect::<String>(), self.selector(), probe.id)
+            self.library.iter().map(|path| format!("--library {} ", for_shell(path.as_os_str().as_encoded_bytes())));
+        format!("{}--device {}", library.collect::<String>(), self.selector())
     }
 }
 

@@ -81,7 +81,7 @@ pub struct Rig<'a> {
 // SAFETY: OpenCL's functions may be called from any thread, apart from those that set kernel arguments.
 unsafe impl Sync for Rig<'_> {}
 
-fn version_in(text: &str) -> (u32, u32) {
+pub fn version_in(text: &str) -> (u32, u32) {
     let numbers = text.split(' ').nth(1).and_then(|version| version.split_once('.'));
     numbers.and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?))).unwrap_or((1, 0))
 }

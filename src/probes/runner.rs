@@ -44,7 +44,8 @@ pub fn end_of(status: ExitStatus) -> String {
         .map_or_else(|| format!("ended early ({status})"), |signal| format!("died of {signal}"))
 }
 
-fn wait(child: &mut Child, limit: Duration) -> io::Result<Option<ExitStatus>> {
+/// Kills it after `limit`, and then gives `None`.
+pub fn wait(child: &mut Child, limit: Duration) -> io::Result<Option<ExitStatus>> {
     let start = Instant::now();
     while start.elapsed() < limit {
         if let Some(status) = child.try_wait()? {
@@ -60,7 +61,7 @@ fn wait(child: &mut Child, limit: Duration) -> io::Result<Option<ExitStatus>> {
     Ok(None)
 }
 
-fn last_lines(mut file: File) -> io::Result<Vec<String>> {
+pub fn last_lines(mut file: File) -> io::Result<Vec<String>> {
     let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(OUTPUT_BYTES)))?;
     file.take(OUTPUT_BYTES).read_to_end(&mut bytes)?;
@@ -69,17 +70,30 @@ fn last_lines(mut file: File) -> io::Result<Vec<String>> {
     Ok(lines[lines.len().saturating_sub(OUTPUT_LINES)..].to_vec())
 }
 
+/// This program again, as the worker of `subcommand`.
+pub fn worker_command(
+    subcommand: &str,
+    task: &str,
+    library: Option<&Path>,
+    folder: &Path,
+    output: &File,
+) -> io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args([subcommand, "--worker", task]).arg(folder);
+    command.args(library.into_iter().flat_map(|path| [Path::new("--library"), path]));
+    // A layer, clsan's own included, would answer in the driver's place. The folder has no .lay file.
+    command.env_remove("OPENCL_LAYERS").env("OPENCL_LAYER_PATH", folder);
+    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    isolate::tie_to_this_thread(&mut command);
+    Ok(command)
+}
+
 fn perform(task: &Task, library: Option<&Path>, limit: Duration) -> Result<Ending, String> {
     let folder = tempfile::tempdir().map_err(cannot("create a folder in", std::env::temp_dir()))?;
     let run = || {
         let (messages, output) = (folder.path().join(MESSAGES), tempfile::tempfile_in(folder.path())?);
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(["driver-check", "--worker", &serde_json::to_string(task)?]).arg(folder.path());
-        command.args(library.into_iter().flat_map(|path| [Path::new("--library"), path]));
-        // A layer, clsan's own included, would answer in the driver's place. The folder has no .lay file.
-        command.env_remove("OPENCL_LAYERS").env("OPENCL_LAYER_PATH", folder.path());
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        isolate::tie_to_this_thread(&mut command);
+        let mut command =
+            worker_command("driver-check", &serde_json::to_string(task)?, library, folder.path(), &output)?;
         let status = wait(&mut command.spawn()?, limit)?;
         let messages = std::fs::read_to_string(messages).unwrap_or_default();
         let messages = messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();

@@ -59,10 +59,15 @@ pub fn run(task: &str, folder: &Path, library: Option<&Path>) -> Result<u8, Stri
     crate::sys::isolate::exit_at_once()
 }
 
-fn probe(library: &'static Library, id: &str, platform: usize, device: usize, channel: &Channel) -> Outcome<Message> {
-    let gone = || Stop::Unusable("the device is no longer listed".into());
+pub fn find_device(library: &'static Library, [platform, device]: [usize; 2]) -> Outcome<(Api, Handle)> {
+    let gone = || Stop::Unusable("the device is not listed".into());
     let api = library.api(platform).ok_or_else(gone)?;
-    let rig = Rig::new(api, *Platform { api }.devices()?.get(device).ok_or_else(gone)?, channel)?;
+    Ok((api, *Platform { api }.devices()?.get(device).ok_or_else(gone)?))
+}
+
+fn probe(library: &'static Library, id: &str, platform: usize, device: usize, channel: &Channel) -> Outcome<Message> {
+    let (api, device) = find_device(library, [platform, device])?;
+    let rig = Rig::new(api, device, channel)?;
     match checks::find(id).ok_or_else(|| Stop::Unusable(format!("no probe is named {id}")))?.test {
         Test::Obligation(test) => test(&rig).map(|()| Message::Judged(Verdict::Pass, None)),
         Test::Trait(test) => test(&rig).map(|answer| Message::Judged(Verdict::Info, Some(answer.into()))),
