@@ -47,7 +47,7 @@ fn generated_suppressions_silence_their_run_and_nothing_else() {
 
     let run = lab.run(&["--suppressions", "known.supp"], "./faults", &["dangling", "programs"]);
     assert_eq!(run.rules(), ["leak"]);
-    assert!(run.stderr.contains("unused suppression in line 5: leak:^leak_events$"), "{}", run.stderr);
+    assert!(run.stderr.contains(": leak(event, max 15):^leak_events$ < ^main$\n"), "{}", run.stderr);
 }
 
 #[test]

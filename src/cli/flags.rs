@@ -1,7 +1,7 @@
 //! The table of options as flags, and the way back from options to `CLSAN_OPTIONS`.
 
 use super::terminal::{cannot, say, shown};
-use crate::options::{Colour, DECLARATIONS, Declaration, LogFormat, OnError, Options, Severities, Size};
+use crate::options::{Colour, DECLARATIONS, Declaration, Leaks, LogFormat, OnError, Options, Severities, Size};
 use crate::rules::Rule;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use std::path::PathBuf;
@@ -10,8 +10,17 @@ use std::time::Duration;
 pub const VARIABLE: &str = "CLSAN_OPTIONS";
 
 /// The options that still matter once the records are written.
-const OF_THE_REPORT: [&str; 8] =
-    ["exitcode", "quiet", "colour", "suppressions", "severity", "allow_one_off_leaks", "wrappers", "test_frame"];
+const OF_THE_REPORT: [&str; 9] = [
+    "exitcode",
+    "quiet",
+    "colour",
+    "suppressions",
+    "severity",
+    "leaks",
+    "allow_one_off_leaks",
+    "wrappers",
+    "test_frame",
+];
 
 /// The options that were given as flags.
 pub struct Flags<const REPORT_ONLY: bool>(Vec<(&'static str, String)>);
@@ -101,7 +110,7 @@ macro_rules! spell_as {
 
 spell_as! {
     u8, u16, u32, u64, bool, String => |value| value.to_string();
-    OnError, Colour, LogFormat => |choice| format!("{choice:?}").to_lowercase();
+    OnError, Colour, Leaks, LogFormat => |choice| format!("{choice:?}").to_lowercase();
     Size => |size| size.0.to_string();
     Vec<String> => |list| list.join(",");
     Severities => |changed| {
@@ -137,7 +146,7 @@ pub fn spell(options: &Options) -> Result<String, String> {
         };
     }
     each! {
-        on_error exitcode record quiet colour suppressions severity allow_one_off_leaks wrappers test_frame test_env
+        on_error exitcode record quiet colour suppressions severity leaks allow_one_off_leaks wrappers test_frame test_env
         stack_depth quarantine_objects quarantine_bytes growth_objects growth_bytes backlog_commands backlog_bytes
         audit_driver trace trace_limit profile_queues log_file log_format command_socket
     }

@@ -77,7 +77,7 @@ pub fn run(arguments: Arguments) -> Result<u8, String> {
     });
 
     let any_record = !records.is_empty() || !open_files.paths().is_empty();
-    let mut ending = Ending { timed_out: outcome.end == End::TimedOut, incomplete: loaders.gaps(any_record) };
+    let mut ending = Ending { program: Some(outcome.end), incomplete: loaders.gaps(any_record) };
     if !layer.exists() {
         ending
             .incomplete

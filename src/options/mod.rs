@@ -6,7 +6,7 @@ mod value;
 
 use std::path::PathBuf;
 use value::Value;
-pub use value::{Colour, LogFormat, OnError, Severities, Size};
+pub use value::{Colour, Leaks, LogFormat, OnError, Severities, Size};
 
 /// One row of the table.
 pub struct Declaration {
@@ -56,6 +56,8 @@ options! {
         "A file of rule:pattern lines that name findings to leave out";
     severity: Severities = "", "RULE=LEVEL,...",
         "Give rules another severity: error, warning, note or off";
+    leaks: Leaks = "all", "all|lost",
+        "Which leaks fail a run; with lost, those whose handles the program still had at exit, such as caches, are notes";
     allow_one_off_leaks: bool = "0", "0|1",
         "Make a note of a leak whose line leaked one object per process, such as a singleton context";
     wrappers: Vec<String> = "", "PATTERN,...",

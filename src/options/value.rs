@@ -31,6 +31,7 @@ macro_rules! choices {
 choices! {
     OnError { Skip = "skip", Forward = "forward", Abort = "abort", Trap = "trap" }
     Colour { Auto = "auto", Always = "always", Never = "never" }
+    Leaks { All = "all", Lost = "lost" }
     LogFormat { Text = "text", Json = "json" }
 }
 

@@ -85,6 +85,7 @@ impl Recorder {
             command: std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect(),
             started_millis: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64),
             audit_driver: options.audit_driver,
+            counts_checked: false,
         };
         let file = options
             .record
@@ -270,7 +271,7 @@ impl Recorder {
     }
 
     /// Ends the record. Returns whether the process had an error, if that is needed for its exit status.
-    pub fn finish(&self, leaks: Vec<Leak>, picture: Picture) -> bool {
+    pub fn finish(&self, mut leaks: Vec<Leak>, picture: Picture) -> bool {
         if self.file.is_some() {
             self.record_tallies();
         }
@@ -283,8 +284,12 @@ impl Recorder {
             .facts()
             .filter(|fact| matches!(fact, Fact::Repeats { .. } | Fact::Skipped { .. } | Fact::Checked { .. }))
             .collect::<Vec<_>>();
-        let entries: Vec<_> =
-            facts.into_iter().map(Entry::Fact).chain(leaks.into_iter().map(Entry::Leak)).chain([Entry::End]).collect();
+        leaks.iter_mut().for_each(|leak| leak.handles.truncate(leak.names.len()));
+        // No stack need have named the module of a variable. A reader ignores one that it has.
+        let modules: FxHashSet<_> = leaks.iter().filter_map(|leak| Some(leak.kept_in?.module)).collect();
+        let mut entries: Vec<_> = modules.into_iter().map(|module| Entry::Module(stack::module(module))).collect();
+        entries
+            .extend(facts.into_iter().map(Entry::Fact).chain(leaks.into_iter().map(Entry::Leak)).chain([Entry::End]));
         self.append(&[Entry::Picture(picture)]);
         let has_errors = self.emit(&entries);
         self.file.as_ref().inspect(|file| file.remove_live_file());

@@ -65,6 +65,9 @@ pub struct Header {
     pub started_millis: u64,
     /// `driver-*` findings are errors.
     pub audit_driver: bool,
+    /// A record without [`Fact::Checked`] is of a process that made no object.
+    #[serde(default)]
+    pub counts_checked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

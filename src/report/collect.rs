@@ -2,11 +2,12 @@
 
 use super::graph::Graph;
 use super::leaks::LeakSum;
-use super::model::{Item, Report, Told};
+use super::model::{Alive, Item, Reach, Report, Share, Told};
 use super::process::Process;
 use super::stacks::{Resolver, Stack, source_line};
 use super::suppress::Suppressions;
-use crate::options::Options;
+use super::words::file_name;
+use crate::options::{Leaks, Options};
 use crate::record::{Entry, Fact};
 use crate::rules::{Finding, Kind, Leak, Rule, Severity};
 use crate::stack::symbols::Frame;
@@ -21,15 +22,23 @@ pub struct Collector {
     options: Options,
     suppressions: Suppressions,
     slots: Vec<Slot>,
-    index: FxHashMap<(Rule, Kind, Option<String>, usize), usize>,
+    index: FxHashMap<(Subject, usize, Vec<usize>), usize>,
+}
+
+/// Findings are one item if they share this, their source lines, and the suppressions that match them.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Subject {
+    rule: Rule,
+    kind: Kind,
+    test: Option<String>,
+    is_of_census: bool,
 }
 
 struct Slot {
     /// Taken by `finish`.
     item: Option<Item>,
-    suppressed: bool,
-    /// How many objects or occurrences each process added.
-    shares: FxHashMap<usize, u64>,
+    /// The suppressions that match it.
+    hidden_by: Vec<usize>,
     leak: LeakSum,
 }
 
@@ -44,7 +53,9 @@ impl Collector {
         match entry {
             Entry::Header(header) => {
                 process.header = Some(header.clone());
+                process.program = header.command.first().map_or("", |program| file_name(program)).into();
                 self.report.processes += 1;
+                self.report.lacks_counts |= !header.counts_checked;
             }
             // An id keeps its first meaning, or the report would depend on when a form first asked for it.
             Entry::Module(module) => _ = process.modules.entry(module.id).or_insert_with(|| module.clone()),
@@ -53,7 +64,7 @@ impl Collector {
                 let at = self.add_finding(process, finding);
                 process.findings.insert(*id, (at, finding.count));
                 let slot = &mut self.slots[at];
-                return slot.item.as_mut().filter(|item| !slot.suppressed && item.severity != Severity::Off);
+                return slot.item.as_mut().filter(|item| slot.hidden_by.is_empty() && item.severity != Severity::Off);
             }
             Entry::Exiting(findings) => process.unless_ended = findings.clone(),
             Entry::Leak(leak) => self.add_leak(process, leak),
@@ -79,12 +90,30 @@ impl Collector {
         }
     }
 
+    /// For a process that was allowed not to finish.
+    pub fn take_census(&mut self, process: &Process, census: &[Alive]) {
+        let severity = self.severity(process, Rule::Leak, false);
+        for &Alive { kind, count, bytes, ref stack } in census {
+            let subject = Subject { rule: Rule::Leak, kind, test: stack.test.clone(), is_of_census: true };
+            let at = self.add(process, subject, stack, count, bytes);
+            if let Some(item) = &mut self.slots[at].item {
+                item.severity = severity;
+            }
+        }
+    }
+
     /// Applies the counts among a process's facts. Call it once, when they are final.
     pub fn count_facts(&mut self, process: &Process) {
         let mut counted = FxHashSet::default();
         for fact in process.facts.iter().rev() {
             match *fact {
                 Fact::Skipped { count } => self.report.skipped_calls = self.report.skipped_calls.saturating_add(count),
+                Fact::Checked { contexts, objects, commands } => {
+                    let sum = &mut self.report.checked;
+                    sum.contexts = sum.contexts.saturating_add(contexts);
+                    sum.objects = sum.objects.saturating_add(objects);
+                    sum.commands = sum.commands.saturating_add(commands);
+                }
                 Fact::Repeats { finding, count } if count > 0 && counted.insert(finding) => {
                     if let Some(&(at, first)) = process.findings.get(&finding)
                         && let Some(item) = &mut self.slots[at].item
@@ -99,41 +128,71 @@ impl Collector {
 
     /// Findings that arrive later start afresh.
     pub fn finish(&mut self) -> Report {
-        self.mark_one_off_leaks();
+        self.finish_against(|_| {})
+    }
+
+    /// `baseline` marks the items before their severities are final.
+    pub fn finish_against(&mut self, baseline: impl FnOnce(&mut [Item])) -> Report {
+        self.apply_limits_of_suppressions();
         self.index.clear();
         let mut report = std::mem::take(&mut self.report);
         for slot in &mut self.slots {
             let Some(mut item) = slot.item.take().filter(|item| item.severity != Severity::Off) else { continue };
-            item.processes = slot.shares.len() as u64;
+            item.processes = item.shares.iter().map(|share| share.process).collect::<FxHashSet<_>>().len() as u64;
             if item.rule == Rule::Leak {
                 slot.leak.tell(&mut item);
             }
-            if item.one_off && self.options.allow_one_off_leaks {
+            if slot.hidden_by.is_empty() { report.items.push(item) } else { report.suppressed += 1 }
+        }
+        mark_one_off_leaks(&mut report.items);
+        sort(&mut report.items);
+        baseline(&mut report.items);
+        for item in &mut report.items {
+            let is_accepted =
+                item.reach == Reach::Unfinished || item.reach == Reach::Kept && self.options.leaks == Leaks::Lost;
+            if is_accepted && item.rise.is_none() || item.one_off && self.options.allow_one_off_leaks {
                 item.severity = Severity::Note;
             }
-            if slot.suppressed { report.suppressed += 1 } else { report.items.push(item) }
+            item.story.extend(item.rise.clone().map(|text| Told { text, stack: Arc::default() }));
         }
-        // By content alone, so that the order does not depend on which process was read first.
-        report.items.sort_by_cached_key(|item| {
-            let size = (item.rule == Rule::Leak).then_some(Reverse((item.count, item.bytes)));
-            let line = item.location().map(|frame| (frame.file.clone(), frame.line, frame.offset));
-            let stack: Vec<_> = item.blamed.stack.frames.iter().map(source_line).collect();
-            (Reverse(item.severity), item.one_off, size, item.test.clone(), line, item.rule, item.kind, stack)
-        });
+        report.items.sort_by_key(|item| Reverse(item.severity));
         report.unused_suppressions = self.suppressions.unused();
         report
+    }
+
+    /// A line that matches more objects in one process than its `max` hides none.
+    fn apply_limits_of_suppressions(&mut self) {
+        let (mut matched, mut exceeded) = (FxHashMap::<_, u64>::default(), FxHashSet::default());
+        for slot in &self.slots {
+            let shares = || slot.item.iter().flat_map(|item| &item.shares);
+            for (line, share) in slot.hidden_by.iter().flat_map(|&line| shares().map(move |share| (line, share))) {
+                let Some(limit) = self.suppressions.get(line).limit else { continue };
+                let count = matched.entry((line, share.process)).or_default();
+                *count = count.saturating_add(share.count);
+                exceeded.extend((*count > limit).then_some(line));
+            }
+        }
+        for slot in &mut self.slots {
+            let first = slot.hidden_by.first().map(|&line| self.suppressions.get(line));
+            slot.hidden_by.retain(|line| !exceeded.contains(line));
+            if let (Some(item), Some(first), []) = (&mut slot.item, first, &slot.hidden_by[..]) {
+                let (line, limit) = (first.line, first.limit.unwrap_or_default());
+                item.rise = Some(format!("line {line} of the suppression file allows {}", item.kind.counted(limit)));
+            }
+        }
     }
 
     fn add_finding(&mut self, process: &mut Process, finding: &Finding) -> usize {
         let stack = process.stack(finding.blamed.site, &mut self.resolver);
         let test = process.test(&stack, &finding.witnesses, &mut self.resolver);
-        let at = self.slot(process, finding.rule, finding.kind, test, stack.clone());
+        let subject = Subject { rule: finding.rule, kind: finding.kind, test, is_of_census: false };
+        let at = self.add(process, subject, &stack, finding.count, finding.bytes);
         let severity = self.severity(process, finding.rule, finding.uncertain);
         let slot = &mut self.slots[at];
         // A certain occurrence outranks an uncertain one from the same line, and is told instead.
         if let Some(item) = slot.item.as_mut().filter(|item| severity > item.severity) {
             (item.severity, item.printed, item.origin) = (severity, false, process.origin());
-            item.message = finding.message.clone();
+            (item.message, item.handle) = (finding.message.clone(), finding.handle);
             item.blamed = Told { text: finding.blamed.text.clone(), stack };
             let story = finding.story.iter();
             let told = story.map(|s| Told { text: s.text.clone(), stack: process.stack(s.site, &mut self.resolver) });
@@ -141,7 +200,6 @@ impl Collector {
             item.graph = Graph::default();
             item.graph.add(&finding.surroundings, process, &mut self.resolver);
         }
-        slot.add(process, finding.count, finding.bytes);
         at
     }
 
@@ -149,10 +207,10 @@ impl Collector {
         let stack = process.stack(leak.site, &mut self.resolver);
         let test = process.test(&stack, &leak.witnesses, &mut self.resolver);
         let test = test.or_else(|| process.retaining_test(&stack, &leak.retains, &mut self.resolver));
-        let at = self.slot(process, Rule::Leak, leak.kind, test, stack);
+        let subject = Subject { rule: Rule::Leak, kind: leak.kind, test, is_of_census: false };
+        let at = self.add(process, subject, &stack, leak.count, leak.bytes);
         let severity = self.severity(process, Rule::Leak, false);
         let slot = &mut self.slots[at];
-        slot.add(process, leak.count, leak.bytes);
         slot.leak.add(leak, process, &mut self.resolver);
         if let Some(item) = &mut slot.item {
             item.severity = severity;
@@ -160,76 +218,60 @@ impl Collector {
         }
     }
 
-    fn slot(&mut self, process: &Process, rule: Rule, kind: Kind, test: Option<String>, stack: Arc<Stack>) -> usize {
-        *self.index.entry((rule, kind, test.clone(), stack.id)).or_insert_with(|| {
-            let suppressed = self.suppressions.apply(rule, test.as_deref(), &stack.frames);
-            let item = Item {
-                rule,
-                severity: Severity::Off,
-                kind,
-                message: String::new(),
-                count: 0,
-                bytes: 0,
-                test,
-                origin: process.origin(),
-                processes: 1,
-                blamed: Told { text: String::new(), stack },
-                story: Vec::new(),
-                graph: Graph::default(),
-                one_off: false,
-                in_baseline: false,
-                printed: false,
-            };
-            self.slots.push(Slot {
-                item: Some(item),
-                suppressed,
-                shares: Default::default(),
-                leak: Default::default(),
-            });
+    /// Counts objects or occurrences, and returns the slot that they went into.
+    fn add(&mut self, process: &Process, subject: Subject, stack: &Arc<Stack>, count: u64, bytes: u64) -> usize {
+        let hidden_by = self.suppressions.matching(subject.rule, subject.kind, subject.test.as_deref(), &stack.frames);
+        let at = *self.index.entry((subject.clone(), stack.id, hidden_by.clone())).or_insert_with(|| {
+            let item = Item::new(subject.rule, subject.kind, subject.test, process.origin(), stack.clone());
+            self.slots.push(Slot { item: Some(item), hidden_by, leak: LeakSum::default() });
             self.slots.len() - 1
-        })
+        });
+        if let Some(item) = &mut self.slots[at].item {
+            item.count = item.count.saturating_add(count);
+            item.bytes = item.bytes.saturating_add(bytes);
+            let (stack, program) = (stack.clone(), process.program.clone());
+            item.shares.push(Share { stack, process: process.number, program, count, bytes });
+        }
+        at
     }
 
     fn severity(&self, process: &Process, rule: Rule, uncertain: bool) -> Severity {
         let was_audited = process.header.as_ref().is_some_and(|header| header.audit_driver);
         self.options.severity_of_rule(rule, uncertain, was_audited)
     }
+}
 
-    /// By line and not by stack: a helper that leaks once for each of its callers is no singleton.
-    fn mark_one_off_leaks(&mut self) {
-        let line = |item: &Item| (item.kind, item.blamed.stack.location().map(source_line));
-        let mut leaks: Vec<_> = (self.slots.iter_mut())
-            .filter(|slot| !slot.suppressed)
-            .filter_map(|slot| Some((slot.item.as_mut().filter(|item| item.rule == Rule::Leak)?, &slot.shares)))
-            .collect();
-        let mut totals = FxHashMap::<(Kind, Option<Frame>), FxHashMap<usize, u64>>::default();
-        for (item, shares) in &leaks {
-            let by_process = totals.entry(line(item)).or_default();
-            for (&process, &count) in *shares {
-                let total = by_process.entry(process).or_default();
-                *total = total.saturating_add(count);
-            }
-        }
-        for (item, _) in &mut leaks {
-            item.one_off = totals[&line(item)].values().all(|&count| count == 1);
+/// By line and not by stack: a helper that leaks once for each of its callers is no singleton.
+fn mark_one_off_leaks(items: &mut [Item]) {
+    let line = |item: &Item| (item.kind, item.blamed.stack.location().map(source_line));
+    let mut leaks: Vec<_> = items.iter_mut().filter(|item| item.rule == Rule::Leak).collect();
+    let mut totals = FxHashMap::<(Kind, Option<Frame>), FxHashMap<usize, u64>>::default();
+    for item in &leaks {
+        let by_process = totals.entry(line(item)).or_default();
+        for share in &item.shares {
+            let total = by_process.entry(share.process).or_default();
+            *total = total.saturating_add(share.count);
         }
     }
+    totals.retain(|_, by_process| by_process.values().all(|&count| count == 1));
+    for item in &mut leaks {
+        item.one_off = totals.contains_key(&line(item));
+    }
+}
+
+/// By content alone, so that the order does not depend on which process was read first.
+fn sort(items: &mut [Item]) {
+    items.sort_by_cached_key(|item| {
+        let leak = (item.rule == Rule::Leak).then_some((item.reach, item.one_off, Reverse((item.count, item.bytes))));
+        let line = item.location().map(|frame| (frame.file.clone(), frame.line, frame.offset));
+        let stack: Vec<_> = item.blamed.stack.frames.iter().map(source_line).collect();
+        (leak, item.test.clone(), line, item.rule, item.kind, stack)
+    });
 }
 
 /// Every process of a suite says the same.
 fn add_once(texts: &mut Vec<String>, text: &String) {
     if let Err(at) = texts.binary_search(text) {
         texts.insert(at, text.clone());
-    }
-}
-
-impl Slot {
-    fn add(&mut self, process: &Process, count: u64, bytes: u64) {
-        let share = self.shares.entry(process.number).or_default();
-        *share = share.saturating_add(count);
-        if let Some(item) = &mut self.item {
-            item.count = item.count.saturating_add(count);
-            item.bytes = item.bytes.saturating_add(bytes);
-        }
     }
 }

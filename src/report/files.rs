@@ -3,7 +3,7 @@
 use super::destination::{Destination, Named, refuse_clashes};
 use super::forms::{self, Sources};
 use super::model::Report;
-use super::suppress;
+use super::suppress_narrowly;
 use super::timeline::Timeline;
 use super::wrappers::Wrappers;
 use crate::options::Options;
@@ -37,6 +37,13 @@ pub struct Outputs {
     /// Fail only on findings that this earlier JSON report does not have
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
+    /// Count the run as incomplete (status 24) if no command was enqueued, as when the program found no device
+    #[arg(long)]
+    pub require_work: bool,
+    /// Accept processes that end by _exit or a signal outside any OpenCL call, as Python's multiprocessing workers do.
+    /// What they owned becomes notes
+    #[arg(long)]
+    pub allow_unfinished: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,7 +103,7 @@ impl Outputs {
             Form::Sarif => forms::sarif::write(out, report, wrappers, sources),
             Form::Dot => forms::graphs::write_dot(out, report),
             Form::Graph => forms::graphs::write_json(out, report),
-            Form::Suppressions => out.write_all(suppress::generate(report).as_bytes()),
+            Form::Suppressions => suppress_narrowly::write(out, report),
         };
         self.wanted().filter_map(|(form, (_, path))| Destination(path).write(|out| render(form, out)).err()).collect()
     }

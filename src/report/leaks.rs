@@ -1,12 +1,12 @@
 //! Adds up the leaks from one source line, and tells their story.
 
-use super::model::{Item, Told};
+use super::model::{Item, Reach, Told};
 use super::process::Process;
 use super::stacks::{Resolver, Stack};
-use super::words::{amount, list};
+use super::words::{amount, file_name, list, shortened};
 use crate::rules::{Bytes, Calls, Kept, Kind, Leak, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 const NAMES_SHOWN: usize = 3;
@@ -16,6 +16,10 @@ pub struct LeakSum {
     /// Names hold for one process, so these are of the first.
     names: Vec<Name>,
     first_process: Option<usize>,
+    handle: Option<u64>,
+    labels: BTreeSet<String>,
+    reach: Option<Reach>,
+    kept_in: Option<String>,
     retains: CallSums,
     releases: CallSums,
     kept: BTreeMap<Kind, Kept>,
@@ -36,6 +40,15 @@ impl LeakSum {
             self.names.sort_unstable();
             self.names.truncate(NAMES_SHOWN);
         }
+        self.handle = self.handle.or(leak.handles.first().copied());
+        self.labels.extend(leak.labels.iter().cloned());
+        self.reach = Some(self.reach.unwrap_or(Reach::Kept).min(Reach::of(leak.reachable)));
+        if let (None, Some(global)) = (&self.kept_in, leak.kept_in) {
+            self.kept_in = process.modules.get(&global.module).map(|module| {
+                let name = resolver.variable(module, global.address);
+                name.unwrap_or_else(|| format!("a variable of {}", file_name(&module.path)))
+            });
+        }
         for (sums, calls) in [(&mut self.retains, &leak.retains), (&mut self.releases, &leak.releases)] {
             for &Calls { site, count } in calls {
                 sums.add(process.stack(site, resolver), count);
@@ -48,10 +61,17 @@ impl LeakSum {
         }
     }
 
-    /// Writes the message and the story of `item`, whose count is final.
+    /// Writes the message and the story of `item`, whose count is final. A sum of no leak is of a census.
     pub fn tell(&self, item: &mut Item) {
         let one = item.count == 1;
-        item.message = format!("leaked {}", amount(item.kind, item.count, item.bytes));
+        (item.handle, item.labels) = (self.handle, self.labels.iter().cloned().collect());
+        item.reach = self.reach.unwrap_or(Reach::Unfinished);
+        item.kept_in = self.kept_in.clone().filter(|_| item.reach == Reach::Kept);
+        let objects = amount(item.kind, item.count, item.bytes) + &label_words(item);
+        item.message = match item.reach {
+            Reach::Unfinished => format!("a process that did not finish still owned {objects}"),
+            _ => format!("leaked {objects}"),
+        };
         if !self.kept.is_empty() {
             let kept: Vec<_> = self.kept.values().map(kept_words).collect();
             item.message += &format!(", which {} {} alive", if one { "keeps" } else { "keep" }, list(&kept));
@@ -74,6 +94,19 @@ impl LeakSum {
             _ => return,
         };
         item.story.push(Told { text, stack: Arc::default() });
+    }
+}
+
+/// ` "blur"` for kernels, and ` of clEnqueueNDRangeKernel "blur"` for their events.
+fn label_words(item: &Item) -> String {
+    let mut labels: Vec<_> = item.labels.iter().map(|label| format!("\"{}\"", shortened(label, 80))).collect();
+    if labels.len() > NAMES_SHOWN {
+        labels.splice(NAMES_SHOWN.., ["others".to_owned()]);
+    }
+    match item.kind {
+        _ if labels.is_empty() => String::new(),
+        Kind::Event => format!(" of {} {}", item.blamed.stack.call, list(&labels)),
+        _ => format!(" {}", list(&labels)),
     }
 }
 

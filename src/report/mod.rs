@@ -6,22 +6,32 @@ mod collect;
 #[cfg(feature = "cli")]
 pub mod destination;
 #[cfg(feature = "cli")]
+mod earlier;
+#[cfg(feature = "cli")]
 pub mod files;
+#[cfg(feature = "cli")]
+mod fingerprint;
 #[cfg(feature = "cli")]
 mod forms;
 mod graph;
 pub mod in_process;
 pub mod input;
 mod java;
+#[cfg(feature = "cli")]
+mod kept;
 mod leaks;
 mod model;
 mod pattern;
 mod process;
+mod routes;
 #[cfg(feature = "cli")]
 pub mod session;
 mod stacks;
 mod summary;
 mod suppress;
+#[cfg(feature = "cli")]
+mod suppress_narrowly;
+mod suppression;
 mod test_names;
 mod text;
 #[cfg(feature = "cli")]

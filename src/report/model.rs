@@ -2,10 +2,11 @@
 
 use super::graph::Graph;
 use super::stacks::Stack;
-use super::suppress::Suppression;
-use super::words::{file_name, place, shortened};
+use super::suppression::Suppression;
+use super::words::{file_name, shortened};
 use crate::rules::{Kind, Name, Rule, Severity};
 use crate::stack::symbols::Frame;
+use serde::Serialize;
 use std::fmt;
 use std::sync::Arc;
 
@@ -21,7 +22,12 @@ pub struct Report {
     /// Hints for reading the findings.
     pub advice: Vec<String>,
     pub unfinished: Vec<Unfinished>,
+    /// Those that did not finish, and that `--allow-unfinished` accepts.
+    pub accepted_processes: u64,
     pub processes: u64,
+    pub checked: Checked,
+    /// Some record is of a version that did not count what it checked.
+    pub lacks_counts: bool,
     pub skipped_calls: u64,
     pub suppressed: u64,
     pub unused_suppressions: Vec<Suppression>,
@@ -29,7 +35,54 @@ pub struct Report {
     pub alive_at_exit: Graph,
 }
 
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Checked {
+    pub contexts: u64,
+    pub objects: u64,
+    pub commands: u64,
+}
+
+/// Whether the program still had the handles of leaked objects. Of two that are merged, the lesser holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    Lost,
+    /// Also for findings that are no leaks.
+    Unknown,
+    Kept,
+    /// The process did not finish, and that was accepted.
+    Unfinished,
+}
+
+impl Reach {
+    pub fn of(reachable: Option<bool>) -> Reach {
+        reachable.map_or(Reach::Unknown, |is_kept| if is_kept { Reach::Kept } else { Reach::Lost })
+    }
+
+    /// The objects may be a cache, and only their totals tell something.
+    pub fn is_kept(self) -> bool {
+        self >= Reach::Kept
+    }
+
+    /// By how many objects and bytes equal runs may differ, as a pool is fuller in some.
+    pub fn margin(self) -> (u64, u64) {
+        if self.is_kept() { (4, 1 << 20) } else { (0, 0) }
+    }
+}
+
+/// What one stack of one process added to an item.
+pub struct Share {
+    pub stack: Arc<Stack>,
+    pub process: usize,
+    pub program: Arc<str>,
+    pub count: u64,
+    pub bytes: u64,
+}
+
 impl Report {
+    pub fn checked(&self) -> Option<Checked> {
+        (!self.lacks_counts).then_some(self.checked)
+    }
+
     /// The findings of one severity that the baseline does not excuse.
     pub fn count(&self, severity: Severity) -> u64 {
         self.items.iter().filter(|item| item.severity == severity && !item.in_baseline).count() as u64
@@ -58,6 +111,16 @@ pub struct Item {
     pub blamed: Told,
     pub story: Vec<Told>,
     pub graph: Graph,
+    pub shares: Vec<Share>,
+    /// Of the first object, in the first process.
+    pub handle: Option<u64>,
+    /// The names of leaked kernels, or of those that leaked events are of.
+    pub labels: Vec<String>,
+    pub reach: Reach,
+    /// The global variable through which the program had the handles.
+    pub kept_in: Option<String>,
+    /// How it has outgrown the baseline, or the limit of a suppression.
+    pub rise: Option<String>,
     /// A leak whose line leaked one object per process.
     pub one_off: bool,
     pub in_baseline: bool,
@@ -66,14 +129,45 @@ pub struct Item {
 }
 
 impl Item {
-    /// The line to fix. The destructor of a global `cl::Buffer` has no frame of the user's, and a harness may
-    /// create what a test retains, so the story is asked next.
+    /// Nothing is counted or told yet.
+    pub fn new(rule: Rule, kind: Kind, test: Option<String>, origin: Origin, stack: Arc<Stack>) -> Item {
+        Item {
+            rule,
+            severity: Severity::Off,
+            kind,
+            message: String::new(),
+            count: 0,
+            bytes: 0,
+            test,
+            origin,
+            processes: 1,
+            blamed: Told { text: String::new(), stack },
+            story: Vec::new(),
+            graph: Graph::default(),
+            shares: Vec::new(),
+            handle: None,
+            labels: Vec::new(),
+            reach: Reach::Unknown,
+            kept_in: None,
+            rise: None,
+            one_off: false,
+            in_baseline: false,
+            printed: false,
+        }
+    }
+
+    /// The stack with the line to fix. The destructor of a global `cl::Buffer` has no frame of the user's, and a
+    /// harness may create what a test retains, so the story is asked next.
+    pub fn located(&self) -> &Stack {
+        &self.steps().find(|step| step.stack.user_frame().is_some()).unwrap_or(&self.blamed).stack
+    }
+
     pub fn location(&self) -> Option<&Frame> {
-        self.steps().find_map(|step| step.stack.user_frame()).or_else(|| self.blamed.stack.location())
+        self.located().location()
     }
 
     pub fn place(&self) -> String {
-        self.location().map_or_else(|| self.blamed.stack.place(), place)
+        self.located().place()
     }
 
     /// The place, and where it was reached from if it lies in a helper of another file and no test tells.
@@ -81,12 +175,29 @@ impl Item {
         if self.test.is_none() && self.blamed.stack.user_frame().is_some() {
             self.blamed.stack.route()
         } else {
-            self.place()
+            self.located().named_place()
         }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Told> {
         std::iter::once(&self.blamed).chain(&self.story)
+    }
+
+    /// Whether the program still had the handles.
+    pub fn whereabouts(&self) -> Option<String> {
+        let handles = if self.kind.is_allocation() { "pointer" } else { "handle" };
+        match (self.reach, &self.kept_in) {
+            (Reach::Lost, _) if self.count == 1 => Some(format!("lost: the program no longer had the {handles}")),
+            (Reach::Lost, _) => Some(format!("lost: the program no longer had every {handles}")),
+            (Reach::Kept, Some(variable)) => Some(format!("kept in {variable}")),
+            (Reach::Kept, None) => Some("kept by the program".to_owned()),
+            (Reach::Unknown | Reach::Unfinished, _) => None,
+        }
+    }
+
+    /// A kept leak takes one line, unless it has grown.
+    pub fn is_brief(&self) -> bool {
+        self.severity == Severity::Note || self.reach.is_kept() && self.rise.is_none()
     }
 
     /// It counts towards the verdict and the summary table.

@@ -22,6 +22,8 @@ pub struct Process {
     /// From [`Entry::Exiting`](crate::record::Entry::Exiting).
     pub unless_ended: Vec<Finding>,
     pub ended: bool,
+    /// The file name of its program.
+    pub program: Arc<str>,
     stacks: FxHashMap<SiteId, Arc<Stack>>,
 }
 
@@ -64,7 +66,12 @@ impl Process {
             match fact {
                 Fact::Alive(tally) if tally.count > 0 && !matches!(tally.kind, Kind::Platform | Kind::Device) => {
                     let (stack, kind) = (self.stack(tally.site, resolver), tally.kind);
-                    let alive = census.entry((stack.id, kind)).or_insert(Alive { kind, count: 0, bytes: 0, stack });
+                    let alive = census.entry((stack.id_with_callers, kind)).or_insert(Alive {
+                        kind,
+                        count: 0,
+                        bytes: 0,
+                        stack,
+                    });
                     alive.count = alive.count.saturating_add(tally.count);
                     alive.bytes = alive.bytes.saturating_add(tally.bytes);
                 }

@@ -4,7 +4,7 @@ use super::baseline::Baseline;
 use super::collect::Collector;
 use super::files::Outputs;
 use super::forms::Sources;
-use super::model::Report;
+use super::model::{Checked, Report};
 use super::process::Process;
 use super::summary::Console;
 use super::suppress::Suppressions;
@@ -12,9 +12,10 @@ use super::text::Style;
 use super::timeline::Timeline;
 use crate::options::Options;
 use crate::record::lending::OpenFiles;
-use crate::record::read::{self, Reader};
+use crate::record::read::{self, Live, Reader};
 use crate::record::{Entry, Fact};
 use crate::rules::Severity;
+use crate::sys::supervise::End;
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -33,9 +34,20 @@ pub struct Session {
 /// What the launcher knows about the run, and the records do not.
 #[derive(Default)]
 pub struct Ending {
-    pub timed_out: bool,
+    /// `None` in a later report.
+    pub program: Option<End>,
     /// More reasons why checking was not whole, such as a loader that ignores layers.
     pub incomplete: Vec<String>,
+}
+
+/// What becomes of a process that ended outside any OpenCL call, before its leaks were judged.
+#[derive(Clone, Copy, PartialEq)]
+enum Unfinished {
+    Accept,
+    /// The run is incomplete, and the reason names the flag that accepts it.
+    Offer,
+    /// After a time limit or a crash the census is what the user needs.
+    Refuse,
 }
 
 pub struct Verdict {
@@ -81,12 +93,8 @@ impl Session {
     /// Reads the rest, prints what has not been printed and the summary, and writes the files.
     /// A folder without records is incomplete, never clean.
     pub fn finish(mut self, folder: &Path, ending: Ending) -> Verdict {
-        let mut report = self.conclude(folder, ending);
         let mut sources = Sources::default();
-        if let Some(baseline) = self.baseline.take() {
-            baseline.mark(&mut report.items, &mut sources);
-            report.has_baseline = true;
-        }
+        let mut report = self.conclude(folder, ending, &mut sources);
         // The files come first, as a closed or stalled stderr must not cost them.
         let failures = self.outputs.write(&report, &mut self.timeline, &self.collector.resolver.wrappers, &mut sources);
         if self.quiet {
@@ -147,9 +155,9 @@ impl Session {
         }
     }
 
-    fn conclude(&mut self, folder: &Path, ending: Ending) -> Report {
+    fn conclude(&mut self, folder: &Path, ending: Ending, sources: &mut Sources) -> Report {
         let mut reasons = ending.incomplete;
-        if ending.timed_out {
+        if ending.program == Some(End::TimedOut) {
             reasons.push("the run was stopped at its time limit".to_owned());
         }
         match self.discover(folder) {
@@ -162,39 +170,86 @@ impl Session {
         // Before the last read: a process that still runs may name new sites, or end and remove its .live file.
         let live: Vec<_> = self.records.values().map(|(reader, _)| reader.live()).collect();
         self.read(true);
+        let policy = match (ending.program, self.outputs.allow_unfinished) {
+            (None | Some(End::Exited(_)), true) => Unfinished::Accept,
+            (Some(End::Exited(_)), false) => Unfinished::Offer,
+            _ => Unfinished::Refuse,
+        };
         for ((reader, process), live) in self.records.values_mut().zip(live) {
             reasons.extend(reader.problems());
             self.collector.report.lacks_findings |= process.header.is_none();
             if !process.ended && process.header.is_some() {
-                self.collector.take_last_words(process);
-                let knows_census =
-                    live.as_ref().is_some_and(|live| live.is_whole && !live.facts.contains(&Fact::Unrecorded));
-                if let Some(live) = live {
-                    process.facts = live.facts;
-                }
-                let state = process.unfinished(&mut self.collector.resolver);
-                if !knows_census {
-                    self.collector.report.lacks_findings = true;
-                    reasons.push(format!(
-                        "the record of {} stops before its leaks were judged; any later findings went to its stderr",
-                        state.origin
-                    ));
-                } else if !state.census.is_empty() {
-                    reasons.push(format!(
-                        "{} owned objects and did not finish, so its leaks were not judged",
-                        state.origin
-                    ));
-                }
-                if !state.census.is_empty() || !state.calls.is_empty() || !state.unset_events.is_empty() {
-                    self.collector.report.alive_at_exit.add_census(&state.census);
-                    self.collector.report.unfinished.push(state);
-                }
+                reasons.extend(take_unfinished(&mut self.collector, process, live, policy));
             }
             self.collector.count_facts(process);
         }
-        let mut report = self.collector.finish();
+        let mut report = self.collector.finish_against(|items| {
+            self.baseline.as_ref().inspect(|baseline| baseline.mark(items, sources));
+        });
+        report.has_baseline = self.baseline.is_some();
         report.incomplete.splice(..0, reasons);
+        judge_work(&mut report, self.outputs.require_work);
         report
+    }
+}
+
+/// Takes in the last state of a process whose leaks were not judged. Returns why that makes the run incomplete.
+fn take_unfinished(
+    collector: &mut Collector,
+    process: &mut Process,
+    live: Option<Live>,
+    policy: Unfinished,
+) -> Option<String> {
+    collector.take_last_words(process);
+    let knows_census = live.as_ref().is_some_and(|live| live.is_whole && !live.facts.contains(&Fact::Unrecorded));
+    if let Some(live) = live {
+        process.facts = live.facts;
+    }
+    let state = process.unfinished(&mut collector.resolver);
+    collector.report.alive_at_exit.add_census(&state.census);
+    collector.report.lacks_findings |= !knows_census;
+    let (origin, is_acceptable) = (&state.origin, knows_census && state.calls.is_empty());
+    if policy == Unfinished::Accept && is_acceptable {
+        collector.take_census(process, &state.census);
+        collector.report.accepted_processes += 1;
+        return None;
+    }
+    let reason = if knows_census {
+        let cure = if is_acceptable && policy == Unfinished::Offer {
+            "; --allow-unfinished accepts a worker that ends so"
+        } else {
+            ""
+        };
+        let reason = format!("{origin} owned objects and did not finish, so its leaks were not judged{cure}");
+        (!state.census.is_empty()).then_some(reason)
+    } else {
+        Some(format!(
+            "the record of {origin} stops before its leaks were judged; any later findings went to its stderr"
+        ))
+    };
+    if !state.census.is_empty() || !state.calls.is_empty() || !state.unset_events.is_empty() {
+        collector.report.unfinished.push(state);
+    }
+    reason
+}
+
+/// A program that finds no device often falls back to the CPU, and passes.
+fn judge_work(report: &mut Report, is_required: bool) {
+    match report.checked() {
+        None if is_required => {
+            report
+                .incomplete
+                .push("--require-work needs the number of commands, which an older record lacks".to_owned());
+        }
+        Some(Checked { commands: 0, .. }) if is_required => {
+            report.incomplete.push("no command was enqueued, and --require-work needs one".to_owned());
+        }
+        Some(Checked { contexts: 0, .. }) if report.processes > 0 => report.advice.push(
+            "no context was created, so nothing was checked: the program may have found no device; \
+             --require-work makes such a run fail"
+                .to_owned(),
+        ),
+        _ => {}
     }
 }
 

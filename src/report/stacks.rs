@@ -1,7 +1,7 @@
 //! Turns recorded sites into symbolised stacks, and finds in each the line to fix and the test.
 
 use super::test_names::{TestNames, without_stage};
-use super::words::{bare_name, place};
+use super::words::{bare_name, file_name, named_place, place};
 use super::wrappers::Wrappers;
 use crate::options::Options;
 use crate::record::{Language, Module, ScriptFrame, Site};
@@ -20,6 +20,8 @@ const STARTERS: &[&str] = &["__libc_start_", "start_thread", "__rust_begin_short
 pub struct Stack {
     /// Equal for stacks with the same source lines, in any process.
     pub id: usize,
+    /// As `id`, but the callers of a Python or Java line count too.
+    pub id_with_callers: usize,
     pub call: String,
     pub frames: Vec<Frame>,
     pub is_wrapper: Vec<bool>,
@@ -28,6 +30,8 @@ pub struct Stack {
     pub test: Option<String>,
     /// The main thread made the call outside a harness, so no test is to blame.
     pub outside_tests: bool,
+    /// The location is in a library or program that a package manager installed.
+    pub is_packaged: bool,
     user_frame: Option<usize>,
 }
 
@@ -46,13 +50,28 @@ impl Stack {
         self.inside_test < self.frames.len()
     }
 
+    /// The user's frame and its callers, without wrappers and the harness.
+    pub fn own_frames(&self) -> impl Iterator<Item = &Frame> {
+        let depths = self.user_frame.unwrap_or(self.inside_test)..self.inside_test;
+        depths.filter(|&at| !self.is_wrapper[at]).map(|at| &self.frames[at])
+    }
+
+    /// The place. Where there is no line, with the nearest function that has a name.
+    pub fn named_place(&self) -> String {
+        let Some(location) = self.location() else { return self.place() };
+        match self.own_frames().find(|frame| frame.function.is_some()) {
+            Some(caller) if location.function.is_none() && caller.line.is_none() => {
+                format!("{}, under {}", place(location), bare_name(caller.function.as_deref().unwrap_or_default()))
+            }
+            _ => named_place(location),
+        }
+    }
+
     /// "pool.h:12, from app.c:40": the first caller in another file tells apart the users of one helper.
     pub fn route(&self) -> String {
-        let caller = self.user_frame.and_then(|user| {
-            let mut callers = (user..self.inside_test).filter(|&at| !self.is_wrapper[at]).map(|at| &self.frames[at]);
-            callers.find(|caller| caller.file.is_some() && caller.file != self.frames[user].file)
-        });
-        caller.map_or_else(|| self.place(), |caller| format!("{}, from {}", self.place(), place(caller)))
+        let home = self.location().and_then(|frame| frame.file.as_ref());
+        let caller = self.own_frames().find(|caller| caller.file.is_some() && caller.file.as_ref() != home);
+        caller.map_or_else(|| self.named_place(), |caller| format!("{}, from {}", self.named_place(), place(caller)))
     }
 
     pub fn place(&self) -> String {
@@ -90,9 +109,21 @@ impl Resolver {
             return stack.clone();
         }
         let frames = self.symbolizer.stack(site, modules);
-        let stack = Arc::new(self.interpret(site, frames));
-        self.known.insert(key, stack.clone());
-        stack
+        let mut stack = self.interpret(site, frames);
+        let mut paths = site.frames.iter().filter_map(|(id, _)| Some(modules.get(id)?.path.as_str()));
+        let home = paths.find(|path| stack.location().is_some_and(|frame| frame.module == file_name(path)));
+        stack.is_packaged = home.is_some_and(is_packaged);
+        self.known.entry(key).or_insert(Arc::new(stack)).clone()
+    }
+
+    /// The name of the global variable at an address of the module.
+    pub fn variable(&mut self, module: &Module, address: u64) -> Option<String> {
+        self.symbolizer.variable(module, address)
+    }
+
+    fn id_of<'a>(&mut self, frames: impl Iterator<Item = &'a Frame>) -> usize {
+        let next = self.ids.len() + 1;
+        *self.ids.entry(frames.map(source_line).collect()).or_insert(next)
     }
 
     fn interpret(&mut self, site: &Site, mut frames: Vec<Frame>) -> Stack {
@@ -105,24 +136,42 @@ impl Resolver {
         }
         let in_test = self.test_names.find(&frames, &self.wrappers);
         let inside_test = in_test.as_ref().map_or(frames.len(), |test| test.harness);
-        let is_wrapper: Vec<_> = frames.iter().map(|frame| self.wrappers.contain(frame)).collect();
+        let is_wrapper: Vec<_> = frames.iter().map(|frame| self.wrappers.contain_for(frame, &site.call)).collect();
 
         let users = || (0..inside_test).filter(|&at| !is_wrapper[at]);
         // A Python or Java line says more than an address in an extension module.
         let with_line = users().find(|&at| frames[at].line.is_some()).filter(|_| !site.script.is_empty());
         let user_frame = with_line.or_else(|| users().next());
-        let identity = match user_frame {
-            Some(at) if is_script(&frames[at]) && frames[at].line.is_some() => &frames[at..=at],
-            _ => &frames,
+        let (id, id_with_callers) = match user_frame {
+            Some(user) if is_script(&frames[user]) && frames[user].line.is_some() => {
+                let callers = users().filter(|&at| at >= user).map(|at| &frames[at]);
+                (self.id_of(std::iter::once(&frames[user])), self.id_of(callers))
+            }
+            _ => [self.id_of(frames.iter()); 2].into(),
         };
-        let next = self.ids.len() + 1;
-        let id = *self.ids.entry(identity.iter().map(source_line).collect()).or_insert(next);
 
         let outside_tests = on_main_thread && in_test.is_none();
         let named = site.test.as_deref().map(without_stage).filter(|test| !test.is_empty()).map(str::to_owned);
         let test = named.or_else(|| in_test?.name);
-        Stack { id, call: site.call.clone(), frames, is_wrapper, inside_test, test, outside_tests, user_frame }
+        let (call, is_packaged) = (site.call.clone(), false);
+        Stack {
+            id,
+            id_with_callers,
+            call,
+            frames,
+            is_wrapper,
+            inside_test,
+            test,
+            outside_tests,
+            is_packaged,
+            user_frame,
+        }
     }
+}
+
+fn is_packaged(path: &str) -> bool {
+    ["/usr/lib", "/usr/bin/", "/lib/", "/lib64/", "/bin/", "/nix/store/"].iter().any(|start| path.starts_with(start))
+        || ["/site-packages/", "/dist-packages/"].iter().any(|folder| path.contains(folder))
 }
 
 /// A frame without what differs between two copies of one line, as in an unrolled loop or another program.
@@ -132,6 +181,10 @@ pub fn source_line(frame: &Frame) -> Frame {
 
 pub fn is_script(frame: &Frame) -> bool {
     (frame.module == PYTHON_MODULE || frame.module == JAVA_MODULE) && frame.offset == 0
+}
+
+pub fn is_java(frame: &Frame) -> bool {
+    frame.module == JAVA_MODULE && frame.offset == 0
 }
 
 fn script_frame(frame: &ScriptFrame) -> Frame {

@@ -1,9 +1,13 @@
 //! The end of the text report: what was not printed while the program ran, and the table by test.
 
-use super::model::{Item, Report};
+use super::model::{Checked, Item, Reach, Report};
+use super::routes::callers_that_differ;
+use super::stacks::Stack;
 use super::text::{BOLD, DIM, Style, tint};
-use super::words::{counted, visible};
-use crate::rules::Severity;
+use super::words::{counted, list, visible};
+use crate::rules::{Rule, Severity};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A program that asks for reference counts may do so from hundreds of lines.
 const MAX_NOTES: usize = 10;
@@ -27,7 +31,7 @@ impl Console {
             return String::new();
         }
         if item.severity > Severity::Note {
-            return self.style.finding(item) + "\n";
+            return self.style.finding(item) + if item.is_brief() { "" } else { "\n" };
         }
         self.notes += 1;
         if self.notes <= MAX_NOTES { self.style.finding(item) } else { String::new() }
@@ -66,25 +70,78 @@ impl Console {
     }
 
     pub fn summary(&self, report: &Report) -> String {
-        let items: Vec<_> = report.by_test().into_iter().map(|(_, item)| item).collect();
-        let by_test = items.iter().any(|item| item.test.is_some());
-        let mut rows = Vec::new();
-        if by_test {
-            rows.push(["test", "severity", "rule", "count", "location"].map(|title| (DIM, title.to_owned())).to_vec());
-        }
-        for item in &items {
-            let test = by_test.then(|| (BOLD, item.test.as_deref().unwrap_or("(no test)").to_owned()));
-            let severity = (tint(item.severity), item.severity.id().to_owned());
-            let cells = [severity, ("", item.rule.id().to_owned()), ("", item.extent()), ("", item.route())];
-            rows.push(test.into_iter().chain(cells).collect());
-        }
+        let (kept, items): (Vec<_>, Vec<_>) =
+            report.by_test().into_iter().map(|(_, item)| item).partition(|item| item.is_brief());
         let mut text = format!("clsan: summary: {}\n", self.style.paint(BOLD, &totals(report)));
-        text += &self.style.table("  ", &rows);
-        if items.iter().any(|item| item.location().is_some_and(|frame| frame.line.is_none())) {
-            text += "clsan: some locations have no line; build with -g, and keep that build until the report is made\n";
+        text += &self.style.table("  ", &table(&items));
+        let kept_count = kept.iter().filter(|item| item.reach == Reach::Kept).count() as u64;
+        if kept_count > 0 {
+            text += &format!(
+                "clsan: {} kept, not lost: the program still had the handles, as with a cache; \
+                 --leaks lost makes notes of those\n",
+                counted(kept_count, "leak is", "leaks are")
+            );
         }
-        text
+        text + &advice_on_lines(items.iter().chain(&kept).map(|item| item.located()))
     }
+}
+
+fn table(items: &[&Item]) -> Vec<Vec<(&'static str, String)>> {
+    let by_test = items.iter().any(|item| item.test.is_some());
+    let mut rows = Vec::new();
+    if by_test {
+        rows.push(["test", "severity", "rule", "count", "location"].map(|title| (DIM, title.to_owned())).to_vec());
+    }
+    let parts: Vec<_> =
+        items.iter().flat_map(|&item| by_caller(item).into_iter().map(move |part| (item, part))).collect();
+    let keyed = parts.iter().map(|(item, (stack, _))| ((&item.test, item.rule, item.kind, item.place()), *stack));
+    for ((item, (stack, extent)), callers) in parts.iter().zip(callers_that_differ(keyed)) {
+        let test = by_test.then(|| (BOLD, item.test.as_deref().unwrap_or("(no test)").to_owned()));
+        let severity = (tint(item.severity), item.severity.id().to_owned());
+        let route = if callers.is_empty() { item.route() } else { stack.named_place() + &callers };
+        rows.push(
+            test.into_iter()
+                .chain([severity, ("", item.rule.id().to_owned()), ("", extent.clone()), ("", route)])
+                .collect(),
+        );
+    }
+    rows
+}
+
+/// The leaks of one Python or Java line are one finding, but each of its callers gets a row.
+fn by_caller(item: &Item) -> Vec<(&Stack, String)> {
+    let mut callers = BTreeMap::<usize, (&Stack, u64)>::new();
+    for share in item.shares.iter().filter(|_| item.rule == Rule::Leak) {
+        let (_, count) = callers.entry(share.stack.id_with_callers).or_insert((&share.stack, 0));
+        *count = count.saturating_add(share.count);
+    }
+    if callers.len() < 2 {
+        return vec![(item.located(), item.extent())];
+    }
+    let mut callers: Vec<_> = callers.into_values().collect();
+    callers.sort_by_key(|&(_, count)| Reverse(count));
+    callers.into_iter().map(|(stack, count)| (stack, item.kind.counted(count))).collect()
+}
+
+/// Nobody rebuilds the libraries of their distribution.
+fn advice_on_lines<'a>(stacks: impl Iterator<Item = &'a Stack>) -> String {
+    let (mut packaged, mut has_own) = (BTreeSet::new(), false);
+    for stack in stacks {
+        match stack.location().filter(|frame| frame.line.is_none()) {
+            Some(frame) if stack.is_packaged => _ = packaged.insert(visible(&frame.module)),
+            Some(_) => has_own = true,
+            None => {}
+        }
+    }
+    let mut text = String::new();
+    if has_own {
+        text += "clsan: some locations have no line; build with -g, and keep that build until the report is made\n";
+    }
+    if !packaged.is_empty() {
+        let modules = list(&Vec::from_iter(packaged));
+        text += &format!("clsan: for lines in {modules}, install the debug package or set DEBUGINFOD_URLS\n");
+    }
+    text
 }
 
 /// "2 errors, 1 warning in 3 processes; 1 faulty call skipped".
@@ -112,11 +169,17 @@ pub fn totals(report: &Report) -> String {
     for (count, one, many) in [
         (known, "finding in the baseline", "findings in the baseline"),
         (report.suppressed, "finding suppressed", "findings suppressed"),
+        (report.accepted_processes, "process did not finish", "processes did not finish"),
         (report.skipped_calls, "faulty call skipped", "faulty calls skipped"),
     ] {
         if count > 0 {
             text += &format!("; {}", counted(count, one, many));
         }
+    }
+    if let Some(Checked { contexts, objects, commands }) = report.checked() {
+        let counts =
+            [(contexts, "context", "contexts"), (objects, "object", "objects"), (commands, "command", "commands")];
+        text += &format!("; checked {}", counts.map(|(count, one, many)| counted(count, one, many)).join(", "));
     }
     if !report.weakened.is_empty() {
         text += "; some checks were weakened";

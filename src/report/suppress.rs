@@ -1,36 +1,28 @@
-//! Suppression files: one `rule:pattern` on each line.
+//! The lines of a suppression file, and which of them match a finding.
 
 use super::input::read_text;
-use super::model::{Item, Report};
-use super::pattern::matches;
-use super::words::{file_name, shortened, visible};
+use super::pattern::PatternSet;
+use super::suppression::Suppression;
+use super::words::{file_name, visible};
 use super::wrappers::names;
-use crate::rules::{Rule, Severity};
+use crate::rules::{Kind, Rule};
 use crate::stack::symbols::Frame;
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 use std::path::Path;
 
 const MAX_BYTES: u64 = 4 << 20;
 const MAX_PROBLEMS: usize = 10;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Suppression {
-    pub line: usize,
-    /// A rule's id, in which `*` stands for any text.
-    rule: String,
-    covered: Vec<Rule>,
-    pattern: String,
-    used: bool,
-}
-
-impl Suppression {
-    pub fn text(&self) -> String {
-        format!("{}:{}", self.rule, self.pattern)
-    }
-}
-
 #[derive(Default)]
-pub struct Suppressions(Vec<Suppression>);
+pub struct Suppressions {
+    lines: Vec<Suppression>,
+    is_used: Vec<bool>,
+    patterns: PatternSet,
+    /// Each line's patterns, by their numbers in the set.
+    chains: Vec<Vec<usize>>,
+    /// Each line under the rarest of its patterns, so that a stack meets few lines that it does not match.
+    by_pattern: FxHashMap<usize, Vec<usize>>,
+}
 
 impl Suppressions {
     /// The good lines, and a message for each of the first bad ones.
@@ -44,98 +36,90 @@ impl Suppressions {
         (suppressions, problems.into_iter().map(name).collect())
     }
 
-    fn parse(text: &str) -> (Suppressions, Vec<String>) {
-        let (mut suppressions, mut problems) = (Vec::new(), Vec::new());
+    pub fn parse(text: &str) -> (Suppressions, Vec<String>) {
+        let (mut lines, mut problems) = (Vec::new(), Vec::new());
         for (number, line) in (1..).zip(text.lines()) {
-            match parse_line(number, line) {
-                Ok(suppression) => suppressions.extend(suppression),
+            match Suppression::parse(number, line) {
+                Ok(suppression) => lines.extend(suppression),
                 Err(problem) if problems.len() < MAX_PROBLEMS => problems.push(format!(", line {number}: {problem}")),
                 Err(_) => {}
             }
         }
-        (Suppressions(suppressions), problems)
+        (Suppressions::new(lines), problems)
     }
 
-    /// Every line that matches counts as used, so that the list of unused ones does not depend on their order.
-    pub fn apply(&mut self, rule: Rule, test: Option<&str>, frames: &[Frame]) -> bool {
-        if self.0.is_empty() {
-            return false;
+    fn new(lines: Vec<Suppression>) -> Suppressions {
+        let (mut numbers, mut patterns, mut uses) = (FxHashMap::default(), Vec::new(), Vec::new());
+        for pattern in lines.iter().flat_map(|line| &line.patterns) {
+            let number = *numbers.entry(pattern).or_insert_with(|| {
+                patterns.push(pattern.clone());
+                uses.push(0);
+                uses.len() - 1
+            });
+            uses[number] += 1;
+        }
+        let chain = |line: &Suppression| line.patterns.iter().map(|pattern| numbers[pattern]).collect();
+        let chains: Vec<Vec<usize>> = lines.iter().map(chain).collect();
+        let mut by_pattern = FxHashMap::<_, Vec<_>>::default();
+        for (at, chain) in chains.iter().enumerate() {
+            let rarest = chain.iter().min_by_key(|&&pattern| uses[pattern]).expect("a line has a pattern");
+            by_pattern.entry(*rarest).or_default().push(at);
+        }
+        Suppressions {
+            is_used: vec![false; lines.len()],
+            lines,
+            patterns: PatternSet::new(patterns),
+            chains,
+            by_pattern,
+        }
+    }
+
+    pub fn get(&self, at: usize) -> &Suppression {
+        &self.lines[at]
+    }
+
+    /// Every line that matches, in order. All count as used, so that the unused ones do not depend on their order.
+    pub fn matching(&mut self, rule: Rule, kind: Kind, test: Option<&str>, frames: &[Frame]) -> Vec<usize> {
+        if self.lines.is_empty() {
+            return Vec::new();
+        }
+        // The depths at which each pattern matches. The test is the outermost caller.
+        let mut depths = FxHashMap::<usize, Vec<usize>>::default();
+        let mut note = |depth: usize, text: &str| {
+            self.patterns.matching(text).iter().for_each(|&pattern| depths.entry(pattern).or_default().push(depth));
+        };
+        for (depth, frame) in frames.iter().enumerate() {
+            names(frame).chain([exact_place(frame).as_str()]).for_each(|text| note(depth, text));
         }
         // A finding without a stack needs a text too, or not even `*` would match it.
-        let places = if frames.is_empty() { vec![String::new()] } else { frames.iter().map(exact_place).collect() };
-        let mut matched = false;
-        for suppression in self.0.iter_mut().filter(|suppression| suppression.covered.contains(&rule)) {
-            let pattern = &suppression.pattern;
-            let mut texts = frames.iter().flat_map(names).chain(test).chain(places.iter().map(String::as_str));
-            let hit = texts.any(|text| matches(pattern, text));
-            suppression.used |= hit;
-            matched |= hit;
+        if frames.is_empty() {
+            note(0, "");
         }
-        matched
+        test.inspect(|test| note(frames.len() + 1, test));
+
+        let is_in_order = |chain: &[usize]| {
+            let next = |from: usize, pattern| Some(depths.get(pattern)?.iter().find(|&&depth| depth >= from)? + 1);
+            chain.iter().try_fold(0, next).is_some()
+        };
+        let candidates = depths.keys().filter_map(|pattern| self.by_pattern.get(pattern)).flatten().copied();
+        let mut found: Vec<_> =
+            candidates.filter(|&at| self.lines[at].covers(rule, kind) && is_in_order(&self.chains[at])).collect();
+        found.sort_unstable();
+        found.iter().for_each(|&at| self.is_used[at] = true);
+        found
     }
 
     pub fn unused(&self) -> Vec<Suppression> {
-        self.0.iter().filter(|suppression| !suppression.used).cloned().collect()
+        self.lines.iter().zip(&self.is_used).filter(|(_, is_used)| !**is_used).map(|(line, _)| line.clone()).collect()
     }
-}
-
-fn parse_line(number: usize, line: &str) -> Result<Option<Suppression>, String> {
-    // A `#` inside a word belongs to it, as in `{lambda#1}`.
-    let starts_word = |&at: &usize| line[..at].chars().next_back().is_none_or(char::is_whitespace);
-    let comment = line.match_indices('#').map(|(at, _)| at).find(starts_word);
-    let line = line[..comment.unwrap_or(line.len())].trim();
-    if line.is_empty() {
-        return Ok(None);
-    }
-    let Some((rule, pattern)) = line.split_once(':') else {
-        return Err(format!("expected RULE:PATTERN, as in leak:my_function, but found {:?}", shortened(line, 60)));
-    };
-    let (rule, pattern) = (rule.trim().to_ascii_lowercase().replace('_', "-"), pattern.trim());
-    let unquoted = ['"', '\''].iter().find_map(|&quote| pattern.strip_prefix(quote)?.strip_suffix(quote));
-    let (pattern, whole_id) = (unquoted.unwrap_or(pattern).to_owned(), format!("^{rule}$"));
-    let covered: Vec<_> = Rule::ALL.iter().copied().filter(|rule| matches(&whole_id, rule.id())).collect();
-    if covered.is_empty() {
-        let rules: Vec<_> = Rule::ALL.iter().map(|rule| rule.id()).collect();
-        let unknown = shortened(&rule, 60);
-        return Err(format!("unknown rule {unknown:?}; the rules are {}, and * for any", rules.join(", ")));
-    }
-    if pattern.is_empty() {
-        return Err("the pattern after the colon is missing; write * to match everything".to_owned());
-    }
-    Ok(Some(Suppression { line: number, rule, covered, pattern, used: false }))
 }
 
 /// `app.c:27` or `app+0x11d4`, whatever the folder.
-fn exact_place(frame: &Frame) -> String {
+pub fn exact_place(frame: &Frame) -> String {
     match (&frame.file, frame.line) {
         (Some(file), Some(line)) => format!("{}:{line}", file_name(file)),
         _ => format!("{}+{:#x}", frame.module, frame.offset),
     }
-}
-
-/// A file that silences the errors and warnings of `report`.
-pub fn generate(report: &Report) -> String {
-    let mut lines = BTreeMap::new();
-    for item in report.items.iter().filter(|item| item.severity >= Severity::Warning) {
-        let comment = visible(&format!("{}: {}", item.place(), item.message));
-        lines.entry(format!("{}:{}", item.rule.id(), pattern_for(item))).or_insert(comment);
-    }
-    lines.iter().map(|(line, comment)| format!("# {comment}\n{line}\n")).collect::<Vec<_>>().join("\n")
-}
-
-/// A test or a function outlasts edits, but an entry point is in every stack and would silence the whole rule.
-fn pattern_for(item: &Item) -> String {
-    if let Some(test) = &item.test {
-        return exactly(test);
-    }
-    let Some(frame) = item.blamed.stack.location() else { return exactly("") };
-    let is_entry = |name: &&str| matches!(name.rsplit("::").next(), Some("main" | "<module>")) || *name == "TestBody";
-    let name = frame.function.as_deref().filter(|name| !is_entry(name));
-    exactly(&name.map_or_else(|| exact_place(frame), str::to_owned))
-}
-
-fn exactly(name: &str) -> String {
-    format!("^{}$", name.replace(|c: char| c.is_control() || c == '#', "*"))
 }
 
 #[cfg(test)]
@@ -149,7 +133,33 @@ mod tests {
         assert_eq!(problems, Vec::<String>::new());
         let (function, file) = (Some(function.to_owned()), Some("/src/gpu/pool.c".to_owned()));
         let frame = Frame { function, file, line: Some(12), module: "libgpu.so".into(), offset: 1 };
-        suppressions.apply(rule, Some("Pool.Grows"), &[frame])
+        let caller = |name: &str| Frame { function: Some(name.to_owned()), ..Frame::default() };
+        let frames = [frame, caller("resize"), caller("a < b"), caller("main")];
+        !suppressions.matching(rule, Kind::Buffer, Some("Pool.Grows"), &frames).is_empty()
+    }
+
+    #[test]
+    fn a_line_with_brackets_names_a_kind_and_callers_in_their_order() {
+        for line in [
+            "leak(buffer):grow < resize < ^Pool.",
+            "Leak ( Buffer, MAX = 3 ) : grow  <  main",
+            "*(*):resize < *",
+            "leak:a < b",
+        ] {
+            assert!(silences(line, Rule::Leak, "gpu::grow"), "{line}");
+        }
+        for line in ["leak(image):grow", "leak():resize < grow", "leak(*):grow < pool.c", "leak:grow < resize"] {
+            assert!(!silences(line, Rule::Leak, "gpu::grow"), "{line}");
+        }
+        for (line, said) in [
+            ("leak(bufer):a", "unknown kind \"bufer\"; the kinds are"),
+            ("leak(buffer:a", "a ) is missing"),
+            ("leak(max some):a", "a whole number"),
+            ("leak(buffer, image):a", "one kind"),
+            ("growth(max 1):a", "only for the rule leak"),
+        ] {
+            assert!(Suppressions::parse(line).1[0].contains(said), "{line}");
+        }
     }
 
     #[test]
@@ -187,7 +197,7 @@ mod tests {
     #[test]
     fn bad_lines_are_named_by_number_and_spare_the_rest() {
         let (suppressions, problems) = Suppressions::parse("leak:a\n\nleek:b\njust words\nleak:\n");
-        assert_eq!(suppressions.0.len(), 1);
+        assert_eq!(suppressions.lines.len(), 1);
         assert!(problems[0].contains("line 3: unknown rule \"leek\"; the rules are leak, double-release"));
         assert!(problems[1].contains("line 4: expected RULE:PATTERN"));
         assert!(problems[2].contains("line 5: the pattern after the colon is missing"));
@@ -196,26 +206,20 @@ mod tests {
     #[test]
     fn only_the_first_bad_lines_are_kept() {
         let (suppressions, problems) = Suppressions::parse(&("leek:a\n".repeat(1000) + "leak:a"));
-        assert_eq!((suppressions.0.len(), problems.len()), (1, MAX_PROBLEMS));
+        assert_eq!((suppressions.lines.len(), problems.len()), (1, MAX_PROBLEMS));
     }
 
     proptest! {
         #[test]
         fn every_line_is_used_or_reported(lines in prop::collection::vec("(leak:|[a-z*^$:'\"é])(leak|[ -~é\t]){0,9}", 0..6)) {
             let (suppressions, problems) = Suppressions::parse(&lines.join("\n"));
-            prop_assert_eq!(suppressions.0.len() + problems.len(), lines.len());
+            prop_assert_eq!(suppressions.lines.len() + problems.len(), lines.len());
         }
 
         #[test]
         fn any_bytes_leave_a_later_line_working(junk in prop::collection::vec(any::<u8>(), 0..60)) {
             let (suppressions, _) = Suppressions::parse(&decode(&[b"  ", &junk[..], b"\nleak:last"].concat()));
-            prop_assert_eq!(suppressions.0.last().map(Suppression::text), Some("leak:last".to_owned()));
-        }
-
-        #[test]
-        fn a_generated_pattern_matches_its_name(name in "(?s).{1,12}") {
-            let file = decode(format!("leak:{}", exactly(&name)).as_bytes());
-            prop_assert!(silences(&file, Rule::Leak, &name));
+            prop_assert_eq!(suppressions.lines.last().map(Suppression::text), Some("leak:last".to_owned()));
         }
     }
 }

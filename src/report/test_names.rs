@@ -87,3 +87,9 @@ fn test_macros(source: &str) -> Vec<(u32, String, String)> {
 pub fn without_stage(test: &str) -> &str {
     [" (call)", " (setup)", " (teardown)"].iter().find_map(|stage| test.strip_suffix(stage)).unwrap_or(test)
 }
+
+/// pytest and JUnit append them in square brackets.
+#[cfg(feature = "cli")]
+pub fn without_parameters(test: &str) -> &str {
+    test.split_once('[').map_or(test, |(name, _)| name)
+}

@@ -1,13 +1,16 @@
 //! Findings as text for a terminal.
 
 use super::model::{Item, Unfinished};
+use super::routes::callers_that_differ;
 use super::stacks::Stack;
 use super::words::{amount, bare_name, counted, place, shortened, visible};
 use crate::options::Colour;
-use crate::rules::Severity;
+use crate::rules::{Rule, Severity};
 use crate::stack::symbols::Frame;
 
 const MAX_ROWS: usize = 10;
+/// Of those, how many are the user's line and its callers if they lie further out.
+const OUTER_ROWS: usize = 3;
 const MAX_CENSUS_SITES: usize = 12;
 const MAX_FUNCTION_WIDTH: usize = 60;
 
@@ -24,7 +27,11 @@ pub struct Style {
 /// A heading and the stack under it.
 type Section<'a> = (String, &'a Stack);
 
-/// One line of a stack.
+enum Line<'a> {
+    Frame(Row<'a>),
+    LeftOut(u64),
+}
+
 struct Row<'a> {
     frame: &'a Frame,
     is_wrapper: bool,
@@ -47,9 +54,8 @@ impl Style {
 
     pub fn finding(self, item: &Item) -> String {
         let label = self.paint(tint(item.severity), &format!("{}[{}]", item.severity.id(), item.rule.id()));
-        if item.severity == Severity::Note {
-            let test = item.test.as_ref().map_or_else(String::new, |test| format!(", in test {test}"));
-            return format!("clsan: {label}: {}\n", visible(&format!("{} (at {}{test})", item.message, item.place())));
+        if item.is_brief() {
+            return format!("clsan: {label}: {}\n", visible(&brief(item)));
         }
         let mut text = format!("clsan: {label}: {}\n", self.paint(BOLD, &item.message));
         if let Some(test) = &item.test {
@@ -62,6 +68,7 @@ impl Style {
         }
         let sections: Vec<_> = item.steps().map(|step| (step.sentence(), &*step.stack)).collect();
         text += &self.sections(&sections, item.location());
+        text.extend(item.whereabouts().map(|whereabouts| format!("  {}\n", visible(&whereabouts))));
         text + &format!("  {}: {}\n", self.paint("1;32", "help"), item.rule.help())
     }
 
@@ -83,10 +90,13 @@ impl Style {
         if !process.census.is_empty() {
             text += "  it still owned these objects, which need not be leaks:\n";
         }
-        let rows = process.census.iter().take(MAX_CENSUS_SITES).map(|alive| {
-            let place = format!("{}{}", alive.stack.route(), within(&alive.stack));
-            vec![("", amount(alive.kind, alive.count, alive.bytes)), ("", alive.stack.call.clone()), ("", place)]
-        });
+        let keyed = process.census.iter().map(|alive| ((alive.kind, alive.stack.place()), &*alive.stack));
+        let rows =
+            process.census.iter().zip(callers_that_differ(keyed)).take(MAX_CENSUS_SITES).map(|(alive, callers)| {
+                let route = if callers.is_empty() { alive.stack.route() } else { alive.stack.named_place() + &callers };
+                let place = route + &within(&alive.stack);
+                vec![("", amount(alive.kind, alive.count, alive.bytes)), ("", alive.stack.call.clone()), ("", place)]
+            });
         text += &self.table("      ", &rows.collect::<Vec<_>>());
         if let Some(more @ 1..) = process.census.len().checked_sub(MAX_CENSUS_SITES) {
             text += &format!("      ... and those of {more} more sites, which the JSON report lists\n");
@@ -110,30 +120,53 @@ impl Style {
     }
 
     fn sections(self, sections: &[Section], location: Option<&Frame>) -> String {
-        let stacks: Vec<_> = sections.iter().map(|(_, stack)| rows(stack)).collect();
-        let shown = stacks.iter().flat_map(|rows| rows.iter().take(MAX_ROWS));
-        let width = shown.map(|row| function(row.frame).chars().count()).max().unwrap_or(0);
+        let stacks: Vec<_> = sections.iter().map(|(_, stack)| lines(stack)).collect();
+        let widths = stacks.iter().flatten().map(|line| match line {
+            Line::Frame(row) => function(row.frame).chars().count(),
+            Line::LeftOut(_) => 0,
+        });
+        let width = widths.max().unwrap_or(0);
         let mut text = String::new();
-        for (number, ((heading, _), rows)) in sections.iter().zip(&stacks).enumerate() {
+        for (number, ((heading, _), lines)) in sections.iter().zip(&stacks).enumerate() {
             text += &format!("  {}\n", visible(heading));
-            for (depth, row) in rows.iter().take(MAX_ROWS).enumerate() {
-                let is_location = location.is_some_and(|location| std::ptr::eq(location, row.frame));
-                // The first line needs no pointer.
-                let marker = if is_location && number == 0 && depth != 0 { "  --> " } else { "      " };
-                let mut line = format!("{:width$}  {}", function(row.frame), place(row.frame));
-                if row.folded > 0 {
-                    line += &format!("  (+{})", counted(row.folded as u64, "wrapper frame", "wrapper frames"));
-                }
-                let code = [(is_location, BOLD), (row.is_wrapper, DIM)].iter().find(|pair| pair.0).map_or("", |p| p.1);
-                text += &format!("{marker}{}\n", self.paint(code, &line));
-            }
-            let hidden: usize = rows.iter().skip(MAX_ROWS).map(|row| row.folded + 1).sum();
-            if hidden > 0 {
-                text += &format!("      ... {}\n", counted(hidden as u64, "more frame", "more frames"));
+            for (depth, line) in lines.iter().enumerate() {
+                text += &match line {
+                    Line::LeftOut(frames) => format!("      ... {}\n", counted(*frames, "more frame", "more frames")),
+                    Line::Frame(row) => {
+                        let is_location = location.is_some_and(|location| std::ptr::eq(location, row.frame));
+                        // The first line needs no pointer.
+                        let marker = if is_location && number == 0 && depth != 0 { "  --> " } else { "      " };
+                        format!("{marker}{}\n", self.row(row, width, is_location))
+                    }
+                };
             }
         }
         text
     }
+
+    fn row(self, row: &Row, width: usize, is_location: bool) -> String {
+        let mut line = format!("{:width$}  {}", function(row.frame), place(row.frame));
+        if row.folded > 0 {
+            line += &format!("  (+{})", counted(row.folded as u64, "wrapper frame", "wrapper frames"));
+        }
+        match (is_location, row.is_wrapper) {
+            (true, _) => self.paint(BOLD, &line),
+            (false, true) => self.paint(DIM, &line),
+            (false, false) => visible(&line),
+        }
+    }
+}
+
+/// A finding in one line.
+fn brief(item: &Item) -> String {
+    let test = item.test.as_ref().map_or_else(String::new, |test| format!(", in test {test}"));
+    if item.rule != Rule::Leak {
+        return format!("{} (at {}{test})", item.message, item.place());
+    }
+    let whereabouts = item.whereabouts().map_or_else(String::new, |whereabouts| format!("; {whereabouts}"));
+    let retain = item.story.first().filter(|step| step.text.starts_with("retained") && !step.stack.call.is_empty());
+    let retain = retain.map_or_else(String::new, |step| format!(", retained at {}", step.stack.place()));
+    format!("{}{whereabouts} ({} at {}{retain}{test})", item.message, item.blamed.stack.call, item.route())
 }
 
 pub fn tint(severity: Severity) -> &'static str {
@@ -142,6 +175,25 @@ pub fn tint(severity: Severity) -> &'static str {
         Severity::Warning => "1;33",
         Severity::Note | Severity::Off => "1;36",
     }
+}
+
+/// At most `MAX_ROWS` frames, and the user's is always one of them.
+fn lines(stack: &Stack) -> Vec<Line<'_>> {
+    let rows = rows(stack);
+    let is_own = |row: &Row| stack.user_frame().is_some_and(|own| std::ptr::eq(own, row.frame));
+    let (inner, outer) = match rows.iter().position(is_own) {
+        Some(own) if own >= MAX_ROWS => (MAX_ROWS - OUTER_ROWS, own..own + OUTER_ROWS),
+        _ => (MAX_ROWS, 0..0),
+    };
+    let mut lines = Vec::new();
+    for (at, row) in rows.into_iter().enumerate() {
+        match lines.last_mut() {
+            _ if at < inner || outer.contains(&at) => lines.push(Line::Frame(row)),
+            Some(Line::LeftOut(frames)) => *frames += row.folded as u64 + 1,
+            _ => lines.push(Line::LeftOut(row.folded as u64 + 1)),
+        }
+    }
+    lines
 }
 
 /// The frames up to the test. Of a run of wrappers only the outermost is left: the one that the user called.

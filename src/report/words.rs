@@ -68,6 +68,16 @@ pub fn place(frame: &Frame) -> String {
     }
 }
 
+/// The place, after its function if there is no line.
+pub fn named_place(frame: &Frame) -> String {
+    match &frame.function {
+        Some(function) if frame.line.is_none() && frame.offset != 0 => {
+            format!("{} ({})", bare_name(function), place(frame))
+        }
+        _ => place(frame),
+    }
+}
+
 /// A function's qualified name without template arguments, return type or the suffix of a compiler's clone.
 pub fn bare_name(function: &str) -> String {
     let function = function.split(" [clone").next().unwrap_or(function).replace("(anonymous namespace)::", "");

@@ -70,6 +70,16 @@ pub struct Wrappers {
 
 impl Wrappers {
     pub fn contain(&self, frame: &Frame) -> bool {
+        self.contain_native_or_named(frame) || super::java::is_wrapper(frame) || is_installed_python(frame)
+    }
+
+    /// In a stack that ends in the OpenCL function `call`.
+    pub fn contain_for(&self, frame: &Frame, call: &str) -> bool {
+        self.contain(frame) || frame.function.as_deref().is_some_and(|function| is_stub_of(function, call))
+    }
+
+    /// Those of the lists above and of the option. Stored fingerprints depend on this.
+    pub fn contain_native_or_named(&self, frame: &Frame) -> bool {
         let by_name = match (&frame.file, &frame.function) {
             (Some(file), _) => is_wrapper_file(file),
             (None, Some(function)) => {
@@ -79,7 +89,6 @@ impl Wrappers {
             (None, None) => false,
         };
         by_name
-            || super::java::is_wrapper(frame)
             || MODULES.iter().any(|start| frame.module.starts_with(start))
             || self.patterns.iter().any(|pattern| names(frame).any(|name| matches(pattern, name)))
     }
@@ -88,6 +97,24 @@ impl Wrappers {
 /// The function, file and module, as far as they are known.
 pub fn names(frame: &Frame) -> impl Iterator<Item = &str> {
     [frame.function.as_deref(), frame.file.as_deref(), Some(&frame.module)].into_iter().flatten()
+}
+
+/// A package, or the standard library.
+fn is_installed_python(frame: &Frame) -> bool {
+    let folders = ["/site-packages/", "/dist-packages/", "/lib/python3.", "/lib64/python3."];
+    frame.file.as_ref().is_some_and(|file| folders.iter().any(|folder| file.contains(folder)))
+}
+
+/// Bindings and run-time loaders name a function after the entry point that it calls.
+fn is_stub_of(function: &str, call: &str) -> bool {
+    if call.is_empty() || !function.contains(call) {
+        return false;
+    }
+    let is_call = |name: &str| {
+        let name = name.rsplit([':', '.']).next().unwrap_or(name).trim_start_matches('_');
+        name == call || name == format!("OPENCL_FN_{call}_switch_fn")
+    };
+    is_call(function) || is_call(&bare_name(function))
 }
 
 fn is_wrapper_file(file: &str) -> bool {
@@ -130,6 +157,16 @@ mod tests {
         }
         assert!(is_wrapper("int cl::Kernel::setArg<cl::Buffer>", None));
         assert!(is_wrapper("gpu::alloc", Some("/src/gpu.cpp")));
+    }
+
+    #[test]
+    fn installed_packages_and_stubs_of_the_call_are_wrappers() {
+        assert!(is_wrapper("wrapper", Some("/venv/lib/python3.11/site-packages/tinygrad/runtime/c.py")));
+        assert!(is_wrapper("run", Some("/usr/lib/python3.11/threading.py")));
+        for function in ["clFinish", "ocl::clFinish", "OPENCL_FN_clFinish_switch_fn", "clFinish.cold", "Cl.clFinish"] {
+            assert!(is_stub_of(function, "clFinish"), "{function}");
+        }
+        assert!(!is_stub_of("test_clFinish", "clFinish") && !is_stub_of("clFinishAll", "clFinish"));
     }
 
     #[test]

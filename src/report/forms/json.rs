@@ -1,7 +1,8 @@
 //! The JSON report. Its fields are a contract: add to them, and change none.
 
 use super::{SCHEMA, Sources, WithField, streamed};
-use crate::report::model::{Item, Report, Unfinished};
+use crate::report::kept;
+use crate::report::model::{Item, Reach, Report, Unfinished};
 use crate::report::stacks::Stack;
 use crate::rules::Severity;
 use serde::Serialize;
@@ -22,7 +23,9 @@ pub fn write(out: &mut dyn Write, report: &Report, sources: &mut Sources) -> io:
             "suppressed": report.suppressed,
             "skipped_calls": report.skipped_calls,
             "processes": report.processes,
+            "checked": report.checked(),
         },
+        "kept": kept::by_program(&report.items),
         "unfinished": report.unfinished.iter().map(unfinished).collect::<Value>(),
         "unused_suppressions": unused.collect::<Value>(),
     });
@@ -53,6 +56,11 @@ fn finding(item: &Item, sources: &mut Sources) -> Value {
         "source": sources.line(item.location()),
         "stack": item.blamed.stack.frames,
         "history": history.collect::<Value>(),
+        "handle": item.handle.map(|handle| format!("{handle:#x}")),
+        "labels": item.labels,
+        "reachable": matches!(item.reach, Reach::Lost | Reach::Kept).then_some(item.reach == Reach::Kept),
+        "kept_in": item.kept_in,
+        "unfinished": item.reach == Reach::Unfinished,
         "one_off": item.one_off,
         "in_baseline": item.in_baseline,
     })

@@ -1,7 +1,7 @@
 //! SARIF 2.1.0, for code scanning in a forge and for editors.
 
 use super::{Sources, WithField, streamed};
-use crate::report::baseline::fingerprint;
+use crate::report::fingerprint;
 use crate::report::model::{Item, Report, Told};
 use crate::report::words::{file_name, relative};
 use crate::report::wrappers::Wrappers;
@@ -29,7 +29,8 @@ pub fn write(out: &mut dyn Write, report: &Report, wrappers: &Wrappers, sources:
     let results = report.items.iter().map(|item| {
         let mut result = checkout.result(item);
         // The text of the line tells apart two findings in one function.
-        let hash = fnv1a(&(fingerprint(item, wrappers) + &sources.line(item.location()).unwrap_or_default()));
+        let hash =
+            fnv1a(&(fingerprint::version_1(item, wrappers) + &sources.line(item.location()).unwrap_or_default()));
         let occurrence = occurrences.entry(hash).and_modify(|count| *count += 1).or_insert(1);
         // GitHub follows an alert by the second alone.
         result["partialFingerprints"] = json!({
@@ -82,11 +83,13 @@ impl Checkout {
             Some(location)
         });
         let test = item.test.as_ref().map_or_else(String::new, |test| format!(" (in test {test})"));
+        let remarks = item.whereabouts().into_iter().chain(item.rise.clone());
+        let remarks: String = remarks.map(|remark| format!("; {remark}")).collect();
         let mut result = json!({
             "ruleId": item.rule.id(),
             "ruleIndex": item.rule as usize,
             "level": item.severity.id(),
-            "message": message(&format!("{}{test}", item.message)),
+            "message": message(&format!("{}{remarks}{test}", item.message)),
             "occurrenceCount": item.count.max(1),
             "locations": [primary],
             "properties": { "kind": item.kind, "test": item.test },

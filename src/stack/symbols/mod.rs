@@ -68,7 +68,6 @@ impl Symbolizer {
     }
 
     /// The name of the global or static variable that has this virtual address of the module.
-    #[allow(dead_code)]
     pub fn variable(&mut self, module: &Module, address: u64) -> Option<String> {
         let Binary { variables, files, .. } = self.binary(module);
         variables.get_or_insert_with(|| SymbolTable::new(files, SymbolKind::Data)).name_at(address).map(names::demangle)
