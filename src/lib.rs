@@ -12,11 +12,8 @@ mod cli;
 mod generator;
 #[cfg(any(not(feature = "cli"), test))]
 mod graph;
-#[allow(dead_code)]
 mod lock;
 mod options;
-#[cfg(any(not(feature = "cli"), test))]
-mod prefetch;
 #[cfg(feature = "cli")]
 mod probes;
 #[cfg(any(not(feature = "cli"), test))]

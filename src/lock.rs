@@ -50,6 +50,11 @@ impl<T, const RANK: u32> Lock<T, RANK> {
         }
         Locked(self.0.lock())
     }
+
+    /// It cannot wait, so it may be taken in any order.
+    pub fn try_lock(&self) -> Option<Locked<'_, T, RANK>> {
+        self.0.try_lock().map(Locked)
+    }
 }
 
 /// For the moment at which control leaves the layer.

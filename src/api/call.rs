@@ -1,129 +1,230 @@
-//! One call on its way through the layer: check the handles, tell the graph, report, forward.
+//! One call on its way through the layer: enter, let the handler tell the graph, report, forward.
 
 use super::driver;
-use super::entry::{ABSENT, Entry, Position};
-use super::types::{Ptr, Role, Word};
-use crate::graph::{Class, Graph, Handle, Op, Parameter, Purpose, Refusal, Vetted};
-use crate::process::thread::{Activity, Thread};
+use super::entry::{ABSENT, Entry, MOST_PARAMETERS, Position};
+use super::types::{Array, Ptr, Role, Word};
+use crate::graph::{Class, Graph, Handle, Op, Refusal};
+use crate::process::thread::{Entered, Thread};
 use crate::process::{self, State};
-use crate::record::write::undisturbed;
-use crate::{stack, trace};
+use crate::{lock, stack, sys, trace};
 use opencl_sys as cl;
-use std::mem::ManuallyDrop;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
-/// Fills an output parameter of ours, to tell whether the driver wrote it.
-pub const UNWRITTEN: i32 = i32::MAX;
+/// These fill output variables of ours, to tell whether the driver wrote them.
+const UNWRITTEN_STATUS: i32 = i32::MAX;
+const UNWRITTEN_EVENT: Handle = Handle::MAX;
 
-pub struct Call<'a> {
-    pub entry: &'static Entry,
-    pub target: usize,
-    /// The arguments. A handler may replace some before it forwards.
-    pub words: &'a mut [u64],
-    pub state: &'static State,
-    pub thread: &'static Thread,
-    pub op: ManuallyDrop<Op>,
-    pub status: i32,
-    pub result: u64,
-    /// The event that an enqueue returned.
-    pub event: Handle,
-    /// The call that this one is nested in.
-    outer: Option<Activity>,
+/// Where a handler gets its row from: the call, or for a hot row a constant.
+pub trait Row {
+    fn entry(call: &CallState) -> &'static Entry;
 }
 
-/// The body of every entry point, unless the call takes the short way.
-#[inline(never)]
-pub fn run(entry: &'static Entry, target: usize, words: &mut [u64], handle: &dyn Fn(&mut Call)) -> u64 {
-    let Some(state) = process::state() else { return call_target(entry, target, words) };
-    let thread = Thread::current(state);
-    let Some(outer) = thread.enter(&entry.call_name, words.as_ptr() as usize) else {
-        return call_target(entry, target, words);
-    };
-    let op = ManuallyDrop::new(thread.op());
-    let mut call = Call { entry, target, words, state, thread, op, status: 0, result: 0, event: 0, outer };
-    if trace::listening() {
-        call.traced(handle);
-    } else {
-        handle(&mut call);
-        call.settle();
+pub struct AnyRow;
+
+impl Row for AnyRow {
+    fn entry(call: &CallState) -> &'static Entry {
+        call.entry
     }
+}
+
+/// A call in progress. Its methods are compiled once for each hot row and once for all the others, and those of
+/// [`CallState`] once.
+pub struct Call<'call, R = AnyRow>(CallState<'call>, PhantomData<R>);
+
+pub struct CallState<'call> {
+    entry: &'static Entry,
+    target: usize,
+    /// The arguments, which are valid for `entry` and `'call`.
+    words: [u64; MOST_PARAMETERS],
+    pub state: &'static State,
+    pub thread: &'static Thread,
+    pub op: Op,
+    pub status: i32,
+    pub result: u64,
+    /// The event that the driver gave an enqueue, or 0.
+    pub event: Handle,
+    /// The driver is asked for one even if the application wants none.
+    pub needs_event: bool,
+    pub(super) span: Option<trace::Span>,
+    _entered: Entered,
+    _arguments: PhantomData<&'call ()>,
+}
+
+impl<'call, R> Deref for Call<'call, R> {
+    type Target = CallState<'call>;
+
+    fn deref(&self) -> &CallState<'call> {
+        &self.0
+    }
+}
+
+impl<R> DerefMut for Call<'_, R> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+/// The way of every call that may change the graph.
+///
+/// # Safety
+/// `target` is a function of the type of `entry`, and `words` are arguments for it that are valid for `'call`.
+#[inline]
+pub unsafe fn run<'call, R: Row>(
+    entry: &'static Entry,
+    target: usize,
+    words: &[u64],
+    handler: impl FnOnce(&mut Call<'call, R>),
+) -> u64 {
+    let entered = process::state().and_then(|state| Some((state, Thread::current(state).enter(&entry.call_name)?)));
+    // SAFETY: the caller's promise.
+    let Some((state, entered)) = entered else { return unsafe { entry.forward(target, words) } };
+    let thread = entered.thread;
+    let mut call = Call(
+        CallState {
+            entry,
+            target,
+            words: [0; MOST_PARAMETERS],
+            state,
+            thread,
+            op: thread.op(),
+            status: cl::CL_SUCCESS,
+            result: 0,
+            event: 0,
+            needs_event: false,
+            span: None,
+            _entered: entered,
+            _arguments: PhantomData,
+        },
+        PhantomData,
+    );
+    call.words[..words.len()].copy_from_slice(words);
+    if trace::listening() {
+        call.begin_span();
+    }
+    handler(&mut call);
+    call.settle();
     call.result
 }
 
-#[inline(always)]
-pub fn call_target(entry: &Entry, target: usize, words: &[u64]) -> u64 {
-    // SAFETY: the application's own call, to the function that it would have reached without us.
-    unsafe { (entry.forward)(target, words) }
+/// The copy of [`run`] that all rows share which are not hot.
+///
+/// # Safety
+/// As for `run`.
+#[inline(never)]
+pub unsafe fn run_any<'call>(
+    entry: &'static Entry,
+    target: usize,
+    words: &[u64],
+    handler: &dyn Fn(&mut Call<'call>),
+) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { run(entry, target, words, handler) }
 }
 
-/// Gives the application what the driver wrote to our variable in place of its `error`. Returns the status.
+/// Forwards a call that changes nothing, without a lock. Returns `None`, having done nothing, if someone listens or a
+/// handle needs a closer look.
+///
+/// # Safety
+/// As for [`run`].
 #[inline(always)]
-pub fn hand_on(written: i32, error: Ptr<i32>) -> i32 {
-    if written == UNWRITTEN {
-        return cl::CL_SUCCESS;
-    }
-    error.set(written);
-    written
+pub unsafe fn pass(entry: &'static Entry, target: usize, words: &[u64]) -> Option<u64> {
+    let state = process::running().filter(|_| entry.has_one_context && !trace::listening())?;
+    let is_owned = |at: usize| matches!(entry.roles[at], Role::Handle(class) if state.graph.surely_owns(words[at] as Handle, class));
+    entry.handle_positions().all(is_owned).then_some(())?;
+    let _noted = Thread::note(&entry.call_name)?;
+    // SAFETY: the caller's promise.
+    Some(unsafe { entry.forward(target, words) })
 }
 
 /// Also runs when a callback throws a C++ exception through the driver.
-impl Drop for Call<'_> {
-    #[inline(always)]
+impl Drop for CallState<'_> {
+    #[inline]
     fn drop(&mut self) {
-        self.thread.resume(self.outer);
-        if self.op.has_memory() {
-            self.op.free_memory();
+        if self.span.is_some() {
+            self.end_span();
         }
     }
 }
 
 /// Reports what an operation found, and makes the releases that have come due.
-#[inline(always)]
+#[inline]
 pub fn settle(state: &'static State, thread: &Thread, op: &mut Op, call: &'static &'static str) {
-    if !op.findings.is_empty() {
+    if op.has_findings() {
         state.guarded(thread, || state.report(op, || stack::capture(call)));
     }
-    make_due_releases(state, op);
-    if !op.due.is_empty() {
-        await_releases_elsewhere(state, op);
+    let mut began = None;
+    // Bounded, as the other thread may be stuck in the driver.
+    let pause = || {
+        sys::thread::sleep(Duration::from_micros(50));
+        began.get_or_insert_with(Instant::now).elapsed() < Duration::from_secs(1)
+    };
+    // SAFETY: the quarantine gives each release out once.
+    op.due.make(|deferred| unsafe { driver::release(deferred) }, pause);
+}
+
+impl<'call> CallState<'call> {
+    pub fn row(&self) -> &'static Entry {
+        self.entry
     }
-}
 
-/// Bounded, as the other thread may be stuck in the driver.
-#[cold]
-fn await_releases_elsewhere(state: &State, op: &mut Op) {
-    let began = Instant::now();
-    while state.graph.is_settling(&mut op.due) && began.elapsed() < Duration::from_secs(1) {
-        undisturbed(|| std::thread::sleep(Duration::from_micros(50)));
+    pub fn target(&self) -> usize {
+        self.target
     }
-    op.due.stop_waiting();
-}
 
-#[inline(always)]
-pub fn make_due_releases(state: &State, op: &mut Op) {
-    op.due.take_each(
-        #[inline(always)]
-        |deferred| {
-            driver::release(deferred);
-            state.graph.settled(deferred);
-        },
-    );
-}
+    /// An argument as a number, a handle or an address.
+    #[inline]
+    pub fn argument(&self, at: usize) -> usize {
+        self.words[at] as usize
+    }
 
-impl Call<'_> {
+    pub fn word(&self, at: usize) -> u64 {
+        self.words[at]
+    }
+
+    /// The position that is `back` places before the last.
+    pub fn before_last(&self, back: usize) -> usize {
+        self.entry.roles.len() - 1 - back
+    }
+
+    /// # Safety
+    /// `T` is the type of the parameter.
+    #[inline]
+    pub unsafe fn typed<T: Word + 'call>(&self, at: usize) -> T {
+        // SAFETY: the words are valid arguments.
+        unsafe { T::from_word(self.words[at]) }
+    }
+
+    /// Gives the driver another argument than the application's.
+    ///
+    /// # Safety
+    /// The arguments are valid with it whenever the call is forwarded.
+    pub unsafe fn replace(&mut self, at: usize, word: u64) {
+        self.words[at] = word;
+    }
+
+    /// The handles of a parameter of `entry`, which is this call's row.
+    #[inline]
+    pub(super) fn handles(&self, entry: &Entry, at: usize) -> &'call [Handle] {
+        match entry.roles[at] {
+            // SAFETY: such a list follows its length.
+            Role::Handles(_) | Role::WaitList if std::ptr::eq(entry, self.entry) => unsafe {
+                self.typed::<Array<'call, Handle>>(at).slice(self.words[at - 1] as u32)
+            },
+            _ => &[],
+        }
+    }
+
     /// Runs an operation of the graph. After a panic in it, the call goes on unchecked.
-    #[inline(always)]
+    #[inline]
     pub fn graph<T: Default>(&mut self, operation: impl FnOnce(&Graph, &mut Op) -> T) -> T {
-        self.state.guarded(
-            self.thread,
-            #[inline(always)]
-            || operation(&self.state.graph, &mut self.op),
-        )
+        self.state.guarded(self.thread, || operation(&self.state.graph, &mut self.op))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn settle(&mut self) {
-        if !self.op.is_quiet() {
+        if self.op.has_findings() || !self.op.due.is_empty() {
             self.settle_now();
         }
     }
@@ -133,166 +234,12 @@ impl Call<'_> {
         settle(self.state, self.thread, &mut self.op, &self.entry.signature.name);
     }
 
-    #[inline(always)]
-    pub fn argument<T: Word>(&self, at: usize) -> T {
-        T::from_word(self.words[at])
-    }
-
-    #[inline(always)]
-    pub fn optional<T: Word>(&self, at: Position) -> T {
-        T::from_word(if at == ABSENT { 0 } else { self.words[at as usize] })
-    }
-
-    /// The argument that stands `back` places before the last.
-    #[inline(always)]
-    pub fn trailing<T: Word>(&self, back: usize) -> T {
-        self.argument(self.words.len() - 1 - back)
-    }
-
-    /// The handles in a list parameter, which follows its length.
-    #[inline(always)]
-    pub fn list<'call>(&self, at: usize) -> &'call [Handle] {
-        self.argument::<Ptr<Handle>>(at).slice(self.argument::<u32>(at - 1) as usize)
-    }
-
-    #[inline(always)]
-    pub fn take_stack(&mut self) {
-        self.op.site = self.state.guarded(
-            self.thread,
-            #[inline(always)]
-            || self.state.site(self.thread, stack::capture(&self.entry.signature.name)),
-        );
-        self.thread.locate(self.op.site);
-    }
-
-    #[inline(always)]
-    pub fn owned(&self, handle: Handle, class: Class) -> Option<Vetted> {
-        self.state.guarded(self.thread, || self.state.graph.owned(handle, class))
-    }
-
-    /// Checks every handle among the arguments, and returns whether the call goes on.
-    pub fn admit(&mut self, purpose: Purpose) -> bool {
-        if self.entry.has_one_context && self.surely_owns_all() {
-            return true;
-        }
-        let mut home = Vetted::ANY_CONTEXT;
-        let mut is_fine = |handle: Handle, class| {
-            let vetted = self.owned(handle, class).filter(|vetted| !vetted.clashes_with(home));
-            vetted.inspect(|&vetted| home = home.or(vetted)).is_some() || handle == 0
-        };
-        let all_fine = self.entry.handle_positions().all(|at| match self.entry.roles[at] {
-            Role::Handle(class) => is_fine(self.argument(at), class),
-            Role::Handles(class) => self.list(at).iter().all(|&handle| is_fine(handle, class)),
-            _ => self.list(at).iter().all(|&handle| is_fine(handle, Class::Event)),
-        });
-        all_fine || self.admit_suspects(purpose)
-    }
-
-    /// Whether every handle is plainly owned, whatever its context.
-    #[inline(always)]
-    pub fn surely_owns_all(&self) -> bool {
-        let owns = |&handle: &Handle, class| self.state.graph.surely_owns(handle, class);
-        for at in self.entry.handle_positions() {
-            let is_owned = match self.entry.roles[at] {
-                Role::Handle(class) => owns(&self.argument(at), class),
-                Role::Handles(Class::Queue) => false,
-                Role::Handles(class) => self.list(at).iter().all(|handle| owns(handle, class)),
-                _ => self.list(at).iter().all(|handle| owns(handle, Class::Event)),
-            };
-            if !is_owned {
-                return false;
-            }
-        }
-        true
-    }
-
-    #[cold]
-    fn admit_suspects(&mut self, purpose: Purpose) -> bool {
-        let mut first: Option<(Handle, Vetted)> = None;
-        for (at, &role) in self.entry.roles.iter().enumerate() {
-            let single = [self.argument(at)];
-            let (class, handles) = match role {
-                Role::Handle(class) => (class, &single[..]),
-                Role::Handles(class) => (class, self.list(at)),
-                Role::WaitList => (Class::Event, self.list(at)),
-                _ => continue,
-            };
-            let was_refused = self.op.refusal.is_some();
-            for (element, &handle) in handles.iter().enumerate() {
-                let element = (!matches!(role, Role::Handle(_))).then_some(element);
-                let parameter = Parameter { name: self.entry.signature.parameters[at], element };
-                match (self.vet(handle, class, parameter, purpose), first) {
-                    (None | Some(Vetted::ANY_CONTEXT), _) => {}
-                    (Some(vetted), None) => first = Some((handle, vetted)),
-                    (Some(vetted), Some((first, home))) if vetted.clashes_with(home) => {
-                        self.graph(|graph, op| graph.report_mismatch(op, first, handle, parameter));
-                    }
-                    _ => {}
-                }
-            }
-            if role == Role::WaitList && self.entry.event != ABSENT && !was_refused && self.op.refusal.is_some() {
-                self.op.refusal = Some(Refusal::WaitList);
-            }
-        }
-        self.op.refusal.is_none()
-    }
-
-    /// Checks one handle. NULL has a defined error code, so it passes.
-    pub fn vet(&mut self, handle: Handle, class: Class, parameter: Parameter, purpose: Purpose) -> Option<Vetted> {
-        if handle == 0 {
-            return None;
-        }
-        if matches!(class, Class::Platform | Class::Device) && !self.state.graph.knows(handle) {
-            // Another loader in the process, or a query that we do not know, may have handed it out.
-            let (platforms, devices) = driver::all_platforms_and_devices();
-            self.borrow(&platforms, Class::Platform);
-            self.borrow(&devices, Class::Device);
-        }
-        self.graph(|graph, op| graph.owned(handle, class).or_else(|| graph.vet(op, handle, class, parameter, purpose)))
-    }
-
-    pub fn borrow(&mut self, handles: &[Handle], class: Class) {
-        self.graph(|graph, op| handles.iter().for_each(|&handle| graph.borrow(op, handle, class)));
-    }
-
     /// For a call that may block. Its stack must have been taken.
-    #[inline(always)]
     pub fn may_block(&mut self) {
-        if let Some(callback) = self.thread.callback().filter(|callback| callback.forbids_blocking) {
+        if let Some((object, registered)) = self.thread.callback().and_then(|callback| callback.forbids_blocking) {
             let name = self.entry.signature.name;
-            self.graph(|graph, op| graph.report_blocking_call(op, name, callback.token, callback.site));
+            self.graph(|graph, op| graph.report_blocking_call(op, name, object, registered));
         }
-    }
-
-    /// Passes the call on, unless it is refused. Returns whether the driver accepted it.
-    #[inline(always)]
-    pub fn forward(&mut self) -> bool {
-        self.settle();
-        if let Some(refusal) = self.op.refusal {
-            self.refuse(refusal);
-            return false;
-        }
-        self.call_driver();
-        self.status == cl::CL_SUCCESS
-    }
-
-    #[inline(always)]
-    pub fn call_driver(&mut self) {
-        let (error_at, mut status) = (self.entry.error, UNWRITTEN);
-        let error: Ptr<i32> = self.optional(error_at);
-        if error_at != ABSENT {
-            self.words[error_at as usize] = (&raw mut status) as u64;
-        }
-        // SAFETY: the application's own call. What a handler replaced is of the same type and outlives it.
-        self.result = unsafe { (self.entry.forward)(self.target, self.words) };
-        self.status = match self.entry.result {
-            Role::Status => self.result as i32,
-            _ if error_at != ABSENT => {
-                self.words[error_at as usize] = error.word();
-                hand_on(status, error)
-            }
-            _ => cl::CL_SUCCESS,
-        };
     }
 
     /// After a failure for want of memory: lets go of what the quarantine holds, and says whether it held any.
@@ -310,54 +257,107 @@ impl Call<'_> {
         self.settle();
     }
 
-    #[inline]
+    #[cold]
     fn refuse(&mut self, refusal: Refusal) {
         self.status = match refusal {
-            Refusal::Postponed => return,
+            Refusal::Deferred => return,
             // As a kernel argument it is a device queue.
             Refusal::Handle(Class::Queue) if self.entry.roles.contains(&Role::Argument) => cl::CL_INVALID_DEVICE_QUEUE,
             Refusal::Handle(class) => invalid(class),
             Refusal::WaitList => cl::CL_INVALID_EVENT_WAIT_LIST,
             Refusal::KernelArguments => cl::CL_INVALID_KERNEL_ARGS,
+            Refusal::ArgumentValue => cl::CL_INVALID_ARG_VALUE,
             Refusal::Pointer => cl::CL_INVALID_VALUE,
         };
         self.result = if self.entry.result == Role::Status { self.status.word() } else { 0 };
-        self.optional::<Ptr<i32>>(self.entry.error).set(self.status);
-        self.optional::<Ptr<Handle>>(self.entry.event).set(0);
-        self.state.recorder.count_skipped();
-    }
-
-    /// A call that changes nothing in the graph.
-    pub fn plain(&mut self) -> bool {
-        self.admit(Purpose::Use);
-        self.forward()
-    }
-
-    #[inline(never)]
-    pub fn retain(&mut self) {
-        let (handle, class) = (self.argument(0), self.entry.class());
-        self.take_stack();
-        self.admit(Purpose::Retain);
-        if self.forward() {
-            self.graph(|graph, op| graph.retain(op, handle, class));
-            if self.state.options.audit_driver {
-                self.audit_count(handle, class);
-            }
+        // SAFETY: these are the positions of the error code and the event.
+        unsafe {
+            self.give(self.entry.error, self.status);
+            self.give::<Handle>(self.entry.event, 0);
         }
+        self.state.guarded(self.thread, || self.state.recorder.count_skipped());
     }
 
-    #[inline(never)]
-    pub fn release(&mut self) {
-        let (handle, class) = (self.argument(0), self.entry.class());
-        self.take_stack();
-        if self.admit(Purpose::Release) {
-            self.graph(|graph, op| graph.release(op, handle, class));
+    /// # Safety
+    /// The parameter, if there is one, takes a `T` as a result.
+    #[inline]
+    unsafe fn give<T: Copy>(&self, at: Position, value: T) {
+        if at != ABSENT {
+            // SAFETY: the caller's promise.
+            unsafe { Ptr::from_word(self.words[at as usize]).set(value) };
         }
-        self.forward();
     }
 }
 
-pub fn invalid(class: Class) -> i32 {
+impl<R: Row> Call<'_, R> {
+    #[inline]
+    pub fn entry(&self) -> &'static Entry {
+        R::entry(self)
+    }
+
+    /// The argument at a position that the row may not have, or 0.
+    #[inline]
+    pub fn optional(&self, at: Position) -> usize {
+        if at == ABSENT { 0 } else { self.argument(at as usize) }
+    }
+
+    #[inline]
+    pub fn take_stack(&mut self) {
+        let (state, thread, name) = (self.state, self.thread, &self.entry().signature.name);
+        self.op.site = state.guarded(thread, || state.site(thread, stack::capture(name)));
+        thread.locate(self.op.site);
+    }
+
+    /// Passes the call on, unless it is refused. Returns whether the driver accepted it.
+    #[inline]
+    pub fn forward(&mut self) -> bool {
+        self.settle();
+        match self.op.refusal {
+            None => self.call_driver(),
+            Some(Refusal::Deferred) => return false,
+            Some(refusal) => self.refuse(refusal),
+        }
+        self.status == cl::CL_SUCCESS
+    }
+
+    /// As `forward`, but tries again with an empty quarantine if `lacks_memory` says so of the failure.
+    #[inline]
+    pub fn forward_with_room(&mut self, lacks_memory: impl FnOnce(&CallState) -> bool) {
+        self.forward();
+        if lacks_memory(self) && self.make_room() {
+            self.call_driver();
+        }
+    }
+
+    /// The driver writes its error code and its event to variables of ours, which are then handed on.
+    #[inline]
+    fn call_driver(&mut self) {
+        let entry = self.entry();
+        let (mut words, mut status, mut event) = (self.words, UNWRITTEN_STATUS, UNWRITTEN_EVENT);
+        if entry.error != ABSENT {
+            words[entry.error as usize] = (&raw mut status) as u64;
+        }
+        if entry.event != ABSENT && (self.needs_event || self.optional(entry.event) != 0) {
+            words[entry.event as usize] = (&raw mut event) as u64;
+        }
+        lock::assert_none_held();
+        // SAFETY: the words are valid arguments, and so are our two variables in place of the application's.
+        unsafe {
+            self.result = entry.forward(self.target, &words[..entry.roles.len()]);
+            self.status = if entry.result == Role::Status { self.result as i32 } else { cl::CL_SUCCESS };
+            if status != UNWRITTEN_STATUS {
+                self.status = status;
+                self.give(entry.error, status);
+            }
+            if event != UNWRITTEN_EVENT {
+                self.event = event;
+                self.give(entry.event, event);
+            }
+        }
+    }
+}
+
+fn invalid(class: Class) -> i32 {
     match class {
         Class::Platform => cl::CL_INVALID_PLATFORM,
         Class::Device => cl::CL_INVALID_DEVICE,
@@ -370,5 +370,6 @@ pub fn invalid(class: Class) -> i32 {
         Class::Event => cl::CL_INVALID_EVENT,
         Class::CommandBuffer => cl::CL_INVALID_COMMAND_BUFFER_KHR,
         Class::Semaphore => cl::CL_INVALID_SEMAPHORE_KHR,
+        Class::Accelerator => cl::CL_INVALID_ACCELERATOR_INTEL,
     }
 }

@@ -1,10 +1,14 @@
 //! The loader's dispatch table, in its order. The Direct3D and DX9 slots do not exist on Linux.
 
-use super::create::{buffer, from_interop, image, kernel_copy, sub_buffer, user_event};
 use super::entry::{Entry, entry_points};
-use super::regions::{bytes, host_rect, pixels, rect};
+use super::handlers::bind::{exec_info, handle_sized};
+use super::handlers::create::Listing;
+use super::handlers::describe::{
+    buffer, from_interop, image, program, program_from_source, sub_buffer, with_properties,
+};
+use super::handlers::regions::{around_pixels, bytes, host_rect, pixels, rect};
 use super::types::*;
-use crate::graph::{Class, New, Order, Span};
+use crate::graph::{Action, Class, New, Order, Particulars, PointerType, Span};
 use crate::rules::Kind;
 
 pub const SLOTS: usize = 150;
@@ -16,15 +20,16 @@ pub fn slots() -> impl Iterator<Item = (usize, &'static Entry)> {
 
 entry_points! {
     first index 0;
-    clGetPlatformIDs(num_entries: Uint, platforms: Words, num_platforms: UintOut) => enumerate(Class::Platform);
+    clGetPlatformIDs(num_entries: Uint, platforms: Words, num_platforms: UintOut)
+        => enumerate(Class::Platform, Listing::new(num_entries, platforms, num_platforms));
     clGetPlatformInfo(platform: Platform) [info] => plain();
     clGetDeviceIDs(platform: Platform, device_type: DeviceType, num_entries: Uint, devices: Words, num_devices: UintOut)
-        => enumerate(Class::Device);
+        => enumerate(Class::Device, Listing::new(num_entries, devices, num_devices));
     clGetDeviceInfo(device: Device) [info] => query();
     clCreateContext(properties: Words, num_devices: Uint, devices: Devices, pfn_notify: Address, user_data: Address)
-        [error] -> Context => create_context(properties, devices.slice(num_devices as usize));
+        [error] -> Context => create_context(&properties.properties(), devices.slice(num_devices));
     clCreateContextFromType(properties: Words, device_type: DeviceType, pfn_notify: Address, user_data: Address)
-        [error] -> Context => create_context(properties, &[]);
+        [error] -> Context => create_context(&properties.properties(), &[]);
     clRetainContext(context: Context) => retain();
     clReleaseContext(context: Context) => release();
     clGetContextInfo(context: Context) [info] => query();
@@ -34,16 +39,16 @@ entry_points! {
     clReleaseCommandQueue(command_queue: Queue) => release();
     clGetCommandQueueInfo(command_queue: Queue) [info] => query();
     clSetCommandQueueProperty(command_queue: Queue, properties: QueueFlags, enable: Bool, old_properties: Address)
-        => set_queue_property(properties, enable != 0);
-    clCreateBuffer(context: Context, flags: MemFlags, size: Size, host_ptr: Address) [error] -> Mem
+        => set_queue_property(command_queue, properties, enable != 0);
+    #[hot] clCreateBuffer(context: Context, flags: MemFlags, size: Size, host_ptr: Address) [error] -> Mem
         => create(buffer(context, flags, size, host_ptr));
     clCreateImage2D(context: Context, flags: MemFlags, image_format: Address, image_width: Size, image_height: Size,
         image_row_pitch: Size, host_ptr: Address) [error] -> Mem => create_measured(image(context, flags, host_ptr));
     clCreateImage3D(context: Context, flags: MemFlags, image_format: Address, image_width: Size, image_height: Size,
         image_depth: Size, image_row_pitch: Size, image_slice_pitch: Size, host_ptr: Address) [error] -> Mem
         => create_measured(image(context, flags, host_ptr));
-    clRetainMemObject(memobj: Mem) => retain();
-    clReleaseMemObject(memobj: Mem) => release();
+    #[hot] clRetainMemObject(memobj: Mem) => retain();
+    #[hot] clReleaseMemObject(memobj: Mem) => release();
     clGetSupportedImageFormats(context: Context, flags: MemFlags, image_type: Enum, num_entries: Uint,
         image_formats: Address, num_image_formats: Address) => plain();
     clGetMemObjectInfo(memobj: Mem) [info] => query();
@@ -53,10 +58,11 @@ entry_points! {
     clRetainSampler(sampler: Sampler) => retain();
     clReleaseSampler(sampler: Sampler) => release();
     clGetSamplerInfo(sampler: Sampler) [info] => query();
-    clCreateProgramWithSource(context: Context, count: Uint, strings: Address, lengths: Address) [error] -> Program
-        => create(New::of(Kind::Program, context));
-    clCreateProgramWithBinary(context: Context, num_devices: Uint, device_list: Devices, lengths: Address,
-        binaries: Address, binary_status: Address) [error] -> Program => create(New::of(Kind::Program, context));
+    clCreateProgramWithSource(context: Context, count: Uint, strings: Texts, lengths: Words) [error] -> Program
+        => create(program_from_source(context, count, strings, lengths));
+    clCreateProgramWithBinary(context: Context, num_devices: Uint, device_list: Devices, lengths: Words,
+        binaries: Address, binary_status: Address) [error] -> Program
+        => create(program(context, lengths.slice(num_devices)));
     clRetainProgram(program: Program) => retain();
     clReleaseProgram(program: Program) => release();
     clBuildProgram(program: Program, num_devices: Uint, device_list: Devices, options: Text, pfn_notify: Address,
@@ -64,19 +70,19 @@ entry_points! {
     clUnloadCompiler() => plain();
     clGetProgramInfo(program: Program) [info] => query();
     clGetProgramBuildInfo(program: Program, device: Device) [info] => plain();
-    clCreateKernel(program: Program, kernel_name: Text) [error] -> Kernel => create_kernel(kernel_name);
+    clCreateKernel(program: Program, kernel_name: Text) [error] -> Kernel => create_kernel(program, kernel_name);
     clCreateKernelsInProgram(program: Program, num_kernels: Uint, kernels: Words, num_kernels_ret: UintOut)
-        => create_kernels();
+        => create_kernels(program, Listing::new(num_kernels, kernels, num_kernels_ret));
     clRetainKernel(kernel: Kernel) => retain();
     clReleaseKernel(kernel: Kernel) => release();
-    clSetKernelArg(kernel: Kernel, arg_index: Uint, arg_size: Size, arg_value: Argument)
-        => set_argument(kernel, arg_index, arg_size, arg_value);
+    #[hot] clSetKernelArg(kernel: Kernel, arg_index: Uint, arg_size: Size, arg_value: Argument)
+        => set_argument(kernel, arg_index, handle_sized(arg_size, arg_value));
     clGetKernelInfo(kernel: Kernel) [info] => query();
     clGetKernelWorkGroupInfo(kernel: Kernel, device: Device) [info] => plain();
-    clWaitForEvents(num_events: Uint, event_list: Events) => wait(event_list.slice(num_events as usize));
+    clWaitForEvents(num_events: Uint, event_list: Events) => wait(event_list.slice(num_events));
     clGetEventInfo(event: Event) [info] => query();
-    clRetainEvent(event: Event) => retain();
-    clReleaseEvent(event: Event) => release();
+    #[hot] clRetainEvent(event: Event) => retain();
+    #[hot] clReleaseEvent(event: Event) => release();
     clGetEventProfilingInfo(event: Event) [info] => query_profiling(event);
     clFlush(command_queue: Queue) => plain();
     clFinish(command_queue: Queue) => finish(command_queue);
@@ -91,7 +97,10 @@ entry_points! {
         => enqueue(|work| work.reads(src_buffer, bytes(src_offset, size)).writes(dst_buffer, bytes(dst_offset, size)));
     clEnqueueReadImage(command_queue: Queue, image: Mem, blocking_read: Blocking, origin: Triple, region: Triple,
         row_pitch: Size, slice_pitch: Size, ptr: Address) [events]
-        => read_image(image, pixels(origin, region), ptr, [row_pitch, slice_pitch]);
+        => enqueue(|work| {
+            let pixels = pixels(origin, region);
+            work.reads(image, pixels).downloads("ptr", around_pixels(ptr, pixels, [row_pitch, slice_pitch]))
+        });
     clEnqueueWriteImage(command_queue: Queue, image: Mem, blocking_write: Blocking, origin: Triple, region: Triple,
         input_row_pitch: Size, input_slice_pitch: Size, ptr: Address) [events]
         => write_image(image, pixels(origin, region), ptr, [input_row_pitch, input_slice_pitch]);
@@ -101,22 +110,23 @@ entry_points! {
         });
     clEnqueueCopyImageToBuffer(command_queue: Queue, src_image: Mem, dst_buffer: Mem, src_origin: Triple,
         region: Triple, dst_offset: Size) [events]
-        => copy_image_and_buffer(src_image, pixels(src_origin, region), dst_buffer, dst_offset, true);
+        => copy_image_to_buffer(src_image, pixels(src_origin, region), dst_buffer, dst_offset);
     clEnqueueCopyBufferToImage(command_queue: Queue, src_buffer: Mem, dst_image: Mem, src_offset: Size,
         dst_origin: Triple, region: Triple) [events]
-        => copy_image_and_buffer(dst_image, pixels(dst_origin, region), src_buffer, src_offset, false);
+        => copy_buffer_to_image(src_buffer, src_offset, dst_image, pixels(dst_origin, region));
     clEnqueueMapBuffer(command_queue: Queue, buffer: Mem, blocking_map: Blocking, map_flags: MapFlags, offset: Size,
-        size: Size) [events_and_error] -> Address => map(buffer, map_flags, bytes(offset, size), || size);
+        size: Size) [events_and_error] -> Address => map(buffer, map_flags, bytes(offset, size), &|| size);
     clEnqueueMapImage(command_queue: Queue, image: Mem, blocking_map: Blocking, map_flags: MapFlags, origin: Triple,
-        region: Triple, image_row_pitch: Words, image_slice_pitch: Words) [events_and_error] -> Address
+        region: Triple, image_row_pitch: SizeOut, image_slice_pitch: SizeOut) [events_and_error] -> Address
         => map_image(image, map_flags, pixels(origin, region), [image_row_pitch, image_slice_pitch]);
     clEnqueueUnmapMemObject(command_queue: Queue, memobj: Mem, mapped_ptr: Address) [events]
-        => enqueue(|work| work.unmaps(memobj, mapped_ptr));
-    clEnqueueNDRangeKernel(command_queue: Queue, kernel: Kernel, work_dim: Uint, global_work_offset: WorkSizes,
-        global_work_size: WorkSizes, local_work_size: WorkSizes) [events] => launch();
-    clEnqueueTask(command_queue: Queue, kernel: Kernel) [events] => launch();
+        => enqueue(|work| work.does(Action::Unmap { memory: memobj, pointer: mapped_ptr }));
+    #[hot] clEnqueueNDRangeKernel(command_queue: Queue, kernel: Kernel, work_dim: Uint, global_work_offset: WorkSizes,
+        global_work_size: WorkSizes, local_work_size: WorkSizes) [events] => enqueue(|work| work);
+    clEnqueueTask(command_queue: Queue, kernel: Kernel) [events] => enqueue(|work| work);
     clEnqueueNativeKernel(command_queue: Queue, user_func: Address, args: Address, cb_args: Size, num_mem_objects: Uint,
-        mem_list: Mems, args_mem_loc: Address) [events] => enqueue(|work| work.runs_host_code());
+        mem_list: Mems, args_mem_loc: Words) [events]
+        => enqueue_native(user_func, args, cb_args, num_mem_objects, args_mem_loc);
     clEnqueueMarker(command_queue: Queue, event: EventOut) => enqueue(|work| work.ordered(Order::Marker));
     clEnqueueWaitForEvents(command_queue: Queue, num_events: Uint, event_list: WaitList)
         => enqueue(|work| work.ordered(Order::Barrier));
@@ -141,7 +151,8 @@ entry_points! {
     clCreateSubBuffer(buffer: Mem, flags: MemFlags, buffer_create_type: Enum, buffer_create_info: Words) [error] -> Mem
         => create(sub_buffer(buffer, buffer_create_type, buffer_create_info));
     clSetMemObjectDestructorCallback(memobj: Mem, pfn_notify: Address, user_data: Address) => set_destructor(memobj);
-    clCreateUserEvent(context: Context) [error] -> Event => create(user_event(context));
+    clCreateUserEvent(context: Context) [error] -> Event
+        => create(New::of(Kind::Event, context).with(Particulars::UserEvent));
     clSetUserEventStatus(event: Event, execution_status: Execution) => set_user_event(event, execution_status);
     clEnqueueReadBufferRect(command_queue: Queue, buffer: Mem, blocking_read: Blocking, buffer_origin: Triple,
         host_origin: Triple, region: Triple, buffer_row_pitch: Size, buffer_slice_pitch: Size, host_row_pitch: Size,
@@ -162,13 +173,14 @@ entry_points! {
                 .writes(dst_buffer, rect(dst_origin, region, [dst_row_pitch, dst_slice_pitch]))
         });
     clCreateSubDevicesEXT(in_device: Device, properties: Address, num_entries: Uint, out_devices: Words,
-        num_devices: UintOut) => create_sub_devices();
+        num_devices: UintOut) => create_sub_devices(in_device, Listing::new(num_entries, out_devices, num_devices));
     clRetainDeviceEXT(device: Device) => retain();
     clReleaseDeviceEXT(device: Device) => release();
     clCreateEventFromGLsyncKHR(context: Context, sync: Address) [error] -> Event
         => create(from_interop(Kind::Event, context));
     clCreateSubDevices(in_device: Device, properties: Address, num_devices: Uint, out_devices: Words,
-        num_devices_ret: UintOut) => create_sub_devices();
+        num_devices_ret: UintOut)
+        => create_sub_devices(in_device, Listing::new(num_devices, out_devices, num_devices_ret));
     clRetainDevice(device: Device) => retain();
     clReleaseDevice(device: Device) => release();
     clCreateImage(context: Context, flags: MemFlags, image_format: Address, image_desc: ImageDesc, host_ptr: Address)
@@ -201,39 +213,38 @@ entry_points! {
     clCreateEventFromEGLSyncKHR(context: Context, sync: Address, display: Address) [error] -> Event
         => create(from_interop(Kind::Event, context));
     clCreateCommandQueueWithProperties(context: Context, device: Device, properties: Properties) [error] -> Queue
-        => create_queue_with(properties);
+        => create_queue_with(&properties.properties());
     clCreatePipe(context: Context, flags: MemFlags, pipe_packet_size: Uint, pipe_max_packets: Uint, properties: Address)
         [error] -> Mem => create_measured(New::of(Kind::Pipe, context));
     clGetPipeInfo(pipe: Mem) [info] => plain();
     clSVMAlloc(context: Context, flags: MemFlags, size: Size, alignment: Uint) -> Address
-        => allocate(Kind::Svm, size, flags);
-    clSVMFree(context: Context, svm_pointer: Address) -> Nothing => free(Kind::Svm, svm_pointer, false);
+        => allocate_svm(size, flags);
+    clSVMFree(context: Context, svm_pointer: Address) -> Nothing => free(Kind::Svm, context, svm_pointer);
     clEnqueueSVMFree(command_queue: Queue, num_svm_pointers: Uint, svm_pointers: Words, pfn_free_func: Address,
-        user_data: Address) [events] => enqueue_free(svm_pointers.slice(num_svm_pointers as usize));
+        user_data: Address) [events] => enqueue_free(svm_pointers.slice(num_svm_pointers), pfn_free_func);
     clEnqueueSVMMemcpy(command_queue: Queue, blocking_copy: Blocking, dst_ptr: Address, src_ptr: Address, size: Size)
-        [events] => enqueue(|work| work.copies(dst_ptr, src_ptr, size));
+        [events] => enqueue(|work| work.copies(Span::flat(dst_ptr, size), Span::flat(src_ptr, size)));
     clEnqueueSVMMemFill(command_queue: Queue, svm_ptr: Address, pattern: Address, pattern_size: Size, size: Size)
-        [events] => enqueue(|work| work.fills("svm_ptr", svm_ptr, size));
+        [events] => enqueue(|work| work.fills("svm_ptr", Span::flat(svm_ptr, size)));
     clEnqueueSVMMap(command_queue: Queue, blocking_map: Blocking, flags: MapFlags, svm_ptr: Address, size: Size)
-        [events] => enqueue(|work| work.shared("svm_ptr", svm_ptr));
+        [events] => enqueue(|work| work.uses("svm_ptr", svm_ptr));
     clEnqueueSVMUnmap(command_queue: Queue, svm_ptr: Address) [events]
-        => enqueue(|work| work.shared("svm_ptr", svm_ptr));
+        => enqueue(|work| work.uses("svm_ptr", svm_ptr));
     clCreateSamplerWithProperties(context: Context, sampler_properties: Address) [error] -> Sampler
         => create(New::of(Kind::Sampler, context));
     clSetKernelArgSVMPointer(kernel: Kernel, arg_index: Uint, arg_value: Address)
-        => set_pointer_argument(kernel, arg_index, arg_value);
+        => set_pointer_argument(kernel, arg_index, arg_value, PointerType::Svm);
     clSetKernelExecInfo(kernel: Kernel, param_name: Enum, param_value_size: Size, param_value: Words)
-        => set_exec_info(kernel, param_name, param_value_size, param_value);
+        => set_exec_info(kernel, exec_info(param_name, param_value_size, param_value));
     clGetKernelSubGroupInfoKHR(in_kernel: Kernel, in_device: Device, param_name: Enum, input_value_size: Size,
         input_value: Address, param_value_size: Size, param_value: Address, param_value_size_ret: Address) => plain();
-    clCloneKernel(source_kernel: Kernel) [error] -> Kernel => create(kernel_copy(source_kernel));
+    clCloneKernel(source_kernel: Kernel) [error] -> Kernel
+        => create(New::of(Kind::Kernel, source_kernel).with(Particulars::KernelCopy));
     clCreateProgramWithIL(context: Context, il: Address, length: Size) [error] -> Program
-        => create(New::of(Kind::Program, context));
+        => create(program(context, &[length]));
     clEnqueueSVMMigrateMem(command_queue: Queue, num_svm_pointers: Uint, svm_pointers: Words, sizes: Address,
-        flags: MigrationFlags) [events] => enqueue(|work| {
-            let pointers = svm_pointers.slice(num_svm_pointers as usize);
-            pointers.iter().fold(work, |work, &pointer| work.shared("svm_pointers", pointer))
-        });
+        flags: MigrationFlags) [events]
+        => enqueue(|work| work.uses_all("svm_pointers", svm_pointers.slice(num_svm_pointers)));
     clGetDeviceAndHostTimer(device: Device, device_timestamp: Address, host_timestamp: Address) => plain();
     clGetHostTimer(device: Device, host_timestamp: Address) => plain();
     clGetKernelSubGroupInfo(kernel: Kernel, device: Device, param_name: Enum, input_value_size: Size,
@@ -243,66 +254,12 @@ entry_points! {
     clSetProgramSpecializationConstant(program: Program, spec_id: Uint, spec_size: Size, spec_value: Address)
         => plain();
     clCreateBufferWithProperties(context: Context, properties: Properties, flags: MemFlags, size: Size,
-        host_ptr: Address) [error] -> Mem => create(buffer(context, flags, size, host_ptr).with(properties));
+        host_ptr: Address) [error] -> Mem => create(with_properties(buffer(context, flags, size, host_ptr), properties));
     clCreateImageWithProperties(context: Context, properties: Properties, flags: MemFlags, image_format: Address,
         image_desc: ImageDesc, host_ptr: Address) [error] -> Mem
-        => create_image(image(context, flags, host_ptr).with(properties), image_desc);
+        => create_image(with_properties(image(context, flags, host_ptr), properties), image_desc);
     clSetContextDestructorCallback(context: Context, pfn_notify: Address, user_data: Address)
         => set_destructor(context);
     clGetKernelSuggestedLocalWorkSize(command_queue: Queue, kernel: Kernel, work_dim: Uint,
         global_work_offset: WorkSizes, global_work_size: WorkSizes, suggested_local_work_size: Address) => plain();
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::io::Write;
-    use std::process::{Command, Stdio};
-
-    const PROLOGUE: &str = "
-        #define CL_TARGET_OPENCL_VERSION 300
-        #include <CL/cl_icd.h>
-        #include <cstddef>
-        #include <type_traits>
-        template <class T> constexpr int shape = sizeof(T) * 10 + std::is_pointer_v<T>;
-        template <> constexpr int shape<void> = 0;
-        template <int... N> struct shapes {};
-        template <class R, class... A> shapes<shape<R>, shape<A>...> shapes_of(R (*)(A...));
-    ";
-
-    /// As `shape` in the prologue: the size times 10, plus 1 for a pointer.
-    fn shape((role, &size): (Role, &usize)) -> String {
-        let is_integer = matches!(
-            role,
-            Role::Status | Role::Nothing | Role::Signed | Role::Blocking | Role::Number | Role::Named(_)
-        );
-        (size * 10 + usize::from(!is_integer)).to_string()
-    }
-
-    #[test]
-    fn the_table_matches_the_c_headers() {
-        let mut source = PROLOGUE.to_owned();
-        // Older headers end before the last slot, which the bindings cover below.
-        for (slot, entry) in slots().filter(|&(slot, _)| slot < SLOTS - 1) {
-            let name = entry.signature.name;
-            let roles = std::iter::once(entry.result).chain(entry.roles.iter().copied());
-            let expected: Vec<_> = roles.zip(SIZES[entry.signature.index as usize]).map(shape).collect();
-            source += &format!(
-                "static_assert(offsetof(cl_icd_dispatch, {name}) == {slot} * sizeof(void *), \"slot of {name}\");\n\
-                 static_assert(std::is_same_v<decltype(shapes_of(cl_icd_dispatch().{name})), shapes<{}>>, \"{name}\");\n",
-                expected.join(", ")
-            );
-        }
-        let mut compiler = Command::new("c++");
-        compiler.args(["-std=c++17", "-w", "-fsyntax-only", "-xc++", "-"]).stdin(Stdio::piped());
-        let mut compiler = compiler.spawn().expect("this test needs c++ and the OpenCL headers");
-        compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
-        assert!(compiler.wait().unwrap().success());
-
-        use opencl_sys::cl_icd::cl_icd_dispatch;
-        let (last, entry) = slots().last().unwrap();
-        assert_eq!((slots().count(), entry.signature.name), (ENTRIES.len(), "clGetKernelSuggestedLocalWorkSize"));
-        assert_eq!(std::mem::offset_of!(cl_icd_dispatch, clGetKernelSuggestedLocalWorkSize), last * size_of::<usize>());
-        assert_eq!(size_of::<cl_icd_dispatch>(), SLOTS * size_of::<usize>());
-    }
 }

@@ -1,23 +1,39 @@
-//! The layer's own calls to the driver. They go through the first loader's table, and take only handles that
-//! the call in progress vouches for.
+//! The layer's own calls to the driver. They go through the first loader's table.
 
 use super::dispatch as api;
 use super::entry::Entry;
-use super::types::{Text, Word};
+use super::types::Word;
 use crate::graph::{ArgumentType, Class, ContextTraits, Deferred, Handle};
 use crate::process::thread::Thread;
-use crate::record::write::undisturbed;
 use crate::rules::Kind;
+use crate::{lock, sys};
 use opencl_sys as cl;
 use std::ffi::CStr;
-use std::sync::atomic::Ordering::Acquire;
+
+/// A handle that the driver may be asked about during the call in progress.
+#[derive(Clone, Copy)]
+pub struct Valid(Handle);
+
+impl Valid {
+    /// # Safety
+    /// The driver has the object until the call ends.
+    pub unsafe fn new(handle: Handle) -> Valid {
+        Valid(handle)
+    }
+
+    pub fn handle(self) -> Handle {
+        self.0
+    }
+}
 
 /// # Safety
 /// `words` are valid arguments for `entry`.
 pub unsafe fn call(entry: &Entry, words: &[u64]) -> Option<u64> {
-    let target = entry.targets[0].load(Acquire);
+    let target = entry.first_target();
+    lock::assert_none_held();
     // SAFETY: the target came from the entry's own slot, and the arguments are the caller's promise.
-    (target != 0).then(|| undisturbed(|| Thread::on_own_behalf(|| unsafe { (entry.forward)(target, words) })))
+    let forward = || unsafe { entry.forward(target, words) };
+    (target != 0).then(|| sys::thread::without_cancellation(|| Thread::on_own_behalf(forward)))
 }
 
 /// Fills `buffer` from a `clGet*Info` call, and returns the size of the whole answer. `about` are the
@@ -30,7 +46,7 @@ fn ask<T: Copy>(entry: &Entry, about: &[u64], buffer: &mut [T]) -> Option<usize>
     (unsafe { call(entry, &words) }? as i32 == cl::CL_SUCCESS).then_some(size)
 }
 
-pub fn value<T: Copy + Default>(entry: &Entry, handle: Handle, name: u32) -> Option<T> {
+pub fn value<T: Copy + Default>(entry: &Entry, Valid(handle): Valid, name: u32) -> Option<T> {
     let mut value = [T::default()];
     ask(entry, &[handle.word(), name.word()], &mut value).map(|_| value[0])
 }
@@ -54,7 +70,7 @@ fn enumerate(entry: &Entry, about: &[u64]) -> Vec<Handle> {
     let words = [about, &[handles.len() as u64, handles.as_mut_ptr() as u64, (&raw mut count) as u64]].concat();
     // SAFETY: the list has the capacity that is passed.
     let status = unsafe { call(entry, &words) };
-    handles.truncate(if status.map(i32::from_word) == Some(cl::CL_SUCCESS) { count as usize } else { 0 });
+    handles.truncate(if status.is_some_and(is_success) { count as usize } else { 0 });
     handles
 }
 
@@ -76,33 +92,36 @@ fn platform_version(platform: Handle) -> Option<(u32, u32)> {
 }
 
 /// The platform whose function `name` is `function`.
-pub fn platform_with(name: Text, function: usize) -> Option<Handle> {
+pub fn platform_with(name: &CStr, function: usize) -> Option<Valid> {
     let look_up = &api::clGetExtensionFunctionAddressForPlatform::ENTRY;
-    enumerate(&api::clGetPlatformIDs::ENTRY, &[]).into_iter().find(|&platform| {
-        // SAFETY: the name is the application's string, and the platform has this call.
-        platform_version(platform) >= Some((1, 2))
-            && unsafe { call(look_up, &[platform.word(), name.word()]) } == Some(function.word())
-    })
+    enumerate(&api::clGetPlatformIDs::ENTRY, &[])
+        .into_iter()
+        .find(|&platform| {
+            // SAFETY: the name is a string, and the platform has this call.
+            platform_version(platform) >= Some((1, 2))
+                && unsafe { call(look_up, &[platform.word(), name.as_ptr() as u64]) } == Some(function.word())
+        })
+        .map(Valid)
 }
 
 /// An extension function of the platform of `context`, or 0.
-pub fn function(context: Handle, name: &CStr) -> usize {
+pub fn function(context: Valid, name: &CStr) -> usize {
     let look_up = &api::clGetExtensionFunctionAddressForPlatform::ENTRY;
     // SAFETY: the name is a string, and a platform that has given us one such function has this call.
     let found = platform_of(&devices_of(context))
         .and_then(|platform| unsafe { call(look_up, &[platform.word(), name.as_ptr() as u64]) });
-    found.map_or(0, usize::from_word)
+    found.unwrap_or(0) as usize
 }
 
-fn devices_of(context: Handle) -> Vec<Handle> {
+fn devices_of(Valid(context): Valid) -> Vec<Handle> {
     list(&api::clGetContextInfo::ENTRY, &[context.word(), cl::CL_CONTEXT_DEVICES.word()], 0).unwrap_or_default()
 }
 
 fn platform_of(devices: &[Handle]) -> Option<Handle> {
-    value(&api::clGetDeviceInfo::ENTRY, *devices.first()?, cl::CL_DEVICE_PLATFORM)
+    value(&api::clGetDeviceInfo::ENTRY, Valid(*devices.first()?), cl::CL_DEVICE_PLATFORM)
 }
 
-pub fn extension_version(platform: Handle, extension: &str) -> Option<u32> {
+pub fn extension_version(Valid(platform): Valid, extension: &str) -> Option<u32> {
     devices(platform).into_iter().find_map(|device| {
         let about = [device.word(), cl::CL_DEVICE_EXTENSIONS_WITH_VERSION.word()];
         let offered = list(&api::clGetDeviceInfo::ENTRY, &about, [0u8; size_of::<cl::cl_name_version>()])?;
@@ -120,13 +139,18 @@ pub struct ContextFacts {
     pub version: (u32, u32),
 }
 
-pub fn context_facts(context: Handle) -> ContextFacts {
+pub fn context_facts(context: Valid) -> ContextFacts {
     let (devices, device_info) = (devices_of(context), &api::clGetDeviceInfo::ENTRY);
     let version = platform_of(&devices).and_then(platform_version).unwrap_or_default();
     let has_system_svm = |&device: &Handle| {
-        let svm = value::<u64>(device_info, device, cl::CL_DEVICE_SVM_CAPABILITIES).unwrap_or(0);
-        let usm = value::<u64>(device_info, device, cl::CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL).unwrap_or(0);
-        svm & cl::CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0 || usm != 0
+        let svm = value::<u64>(device_info, Valid(device), cl::CL_DEVICE_SVM_CAPABILITIES).unwrap_or(0);
+        let usm =
+            value::<u64>(device_info, Valid(device), cl::CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL).unwrap_or(0);
+        let types = list(device_info, &[device.word(), cl::CL_DEVICE_SVM_TYPE_CAPABILITIES_KHR.word()], 0u64)
+            .unwrap_or_default();
+        svm & cl::CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0
+            || usm != 0
+            || types.iter().any(|svm_type| svm_type & cl::CL_SVM_CAPABILITY_SYSTEM_ALLOCATED_KHR != 0)
     };
     let traits = ContextTraits {
         describes_arguments: version >= (1, 2),
@@ -135,12 +159,18 @@ pub fn context_facts(context: Handle) -> ContextFacts {
     ContextFacts { devices, traits, version }
 }
 
-pub fn kernel_name(kernel: Handle) -> String {
+/// What a type of `cl_khr_unified_svm` can do.
+pub fn svm_capabilities(context: Valid, svm_type: u32) -> Option<u64> {
+    let about = [platform_of(&devices_of(context))?.word(), cl::CL_PLATFORM_SVM_TYPE_CAPABILITIES_KHR.word()];
+    list(&api::clGetPlatformInfo::ENTRY, &about, 0u64)?.get(svm_type as usize).copied()
+}
+
+pub fn kernel_name(Valid(kernel): Valid) -> String {
     text(&api::clGetKernelInfo::ENTRY, &[kernel.word(), cl::CL_KERNEL_FUNCTION_NAME.word()]).unwrap_or_default()
 }
 
 #[cold]
-pub fn argument_type(kernel: Handle, index: u32) -> ArgumentType {
+pub fn argument_type(Valid(kernel): Valid, index: u32) -> ArgumentType {
     let (entry, about) = (&api::clGetKernelArgInfo::ENTRY, |name: u32| [kernel.word(), index.word(), name.word()]);
     let mut space = [0u32];
     if ask(entry, &about(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER), &mut space).is_none() {
@@ -149,6 +179,7 @@ pub fn argument_type(kernel: Handle, index: u32) -> ArgumentType {
     let type_name = text(entry, &about(cl::CL_KERNEL_ARG_TYPE_NAME)).unwrap_or_default();
     match (type_name.as_str(), space[0]) {
         ("sampler_t", _) => ArgumentType::Object(Class::Sampler),
+        ("accelerator_intel_t", _) => ArgumentType::Object(Class::Accelerator),
         ("queue_t", _) => ArgumentType::Object(Class::Queue),
         (_, cl::CL_KERNEL_ARG_ADDRESS_GLOBAL | cl::CL_KERNEL_ARG_ADDRESS_CONSTANT) => {
             ArgumentType::Object(Class::Memory)
@@ -161,34 +192,43 @@ pub fn argument_type(kernel: Handle, index: u32) -> ArgumentType {
     }
 }
 
-pub fn memory_size(memory: Handle) -> u64 {
+pub fn memory_size(memory: Valid) -> u64 {
     value::<usize>(&api::clGetMemObjectInfo::ENTRY, memory, cl::CL_MEM_SIZE).unwrap_or(0) as u64
 }
 
-pub fn event_status(event: Handle) -> Option<i32> {
+pub fn event_status(event: Valid) -> Option<i32> {
     value(&api::clGetEventInfo::ENTRY, event, cl::CL_EVENT_COMMAND_EXECUTION_STATUS)
 }
 
-pub fn retain_event(event: Handle) -> bool {
-    // SAFETY: the call in progress vouches for the event.
-    unsafe { call(&api::clRetainEvent::ENTRY, &[event.word()]) }.map(i32::from_word) == Some(cl::CL_SUCCESS)
+/// Takes a reference of the layer's own.
+pub fn retain_event(Valid(event): Valid) -> bool {
+    // SAFETY: the event is valid.
+    unsafe { call(&api::clRetainEvent::ENTRY, &[event.word()]) }.is_some_and(is_success)
 }
 
-/// Gives up a reference of the layer's own.
-pub fn release_event(event: Handle) {
-    // SAFETY: that reference keeps the event valid.
+/// # Safety
+/// The layer has a reference of its own to the event.
+pub unsafe fn release_event(Valid(event): Valid) {
+    // SAFETY: the caller's promise.
     unsafe { call(&api::clReleaseEvent::ENTRY, &[event.word()]) };
 }
 
-/// Makes a release or a free that the quarantine took over.
-#[inline(always)]
-pub fn release(deferred: &Deferred) {
+pub fn is_success(status: u64) -> bool {
+    status as i32 == cl::CL_SUCCESS
+}
+
+/// # Safety
+/// The quarantine took this release or free over, and it has not been made.
+#[inline]
+pub unsafe fn release(deferred: &Deferred) {
+    lock::assert_none_held();
     let entry = match deferred.kind {
         Kind::Svm | Kind::Usm => {
-            type Free = unsafe extern "C-unwind" fn(Handle, usize);
+            let words = [deferred.context.word(), deferred.handle.word()];
             // SAFETY: it is the function that the application called, with its arguments. They all take these
             // two, and the status that some return is left in a register.
-            return unsafe { std::mem::transmute::<usize, Free>(deferred.free)(deferred.context, deferred.handle) };
+            unsafe { api::clSVMFree::ENTRY.forward(deferred.free_function, &words) };
+            return;
         }
         Kind::Event => &api::clReleaseEvent::ENTRY,
         Kind::Kernel => &api::clReleaseKernel::ENTRY,
@@ -197,5 +237,5 @@ pub fn release(deferred: &Deferred) {
         _ => &api::clReleaseMemObject::ENTRY,
     };
     // SAFETY: the application's last reference, which the driver never saw go, keeps the object valid.
-    unsafe { (entry.forward)(entry.targets[0].load(Acquire), &[deferred.handle.word()]) };
+    unsafe { entry.forward(entry.first_target(), &[deferred.handle.word()]) };
 }

@@ -2,8 +2,8 @@
 
 use super::types::Role;
 use crate::graph::Class;
-use crate::record::cells::CallName;
 use crate::rules::Kind;
+use crate::rules::live::CallName;
 use crate::trace::Signature;
 use std::num::NonZeroU32;
 use std::sync::atomic::AtomicUsize;
@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 /// How many different functions one entry point can stand in for: one for each loader in the process, or
 /// for an extension function one for each driver.
 pub const TARGETS: usize = 8;
+pub const MOST_PARAMETERS: usize = 16;
 
 /// A parameter's position, or `ABSENT`.
 pub type Position = u8;
@@ -32,10 +33,10 @@ pub struct Entry {
     pub error: Position,
     pub blocking: Position,
     /// Calls a target with the arguments as words.
-    pub forward: unsafe fn(usize, &[u64]) -> u64,
-    pub targets: &'static [AtomicUsize; TARGETS],
+    call: unsafe fn(usize, &[u64]) -> u64,
+    targets: &'static [AtomicUsize; TARGETS],
     /// The C function that stands in for the nth target.
-    pub wrapper: fn(usize) -> usize,
+    wrapper: fn(usize) -> usize,
 }
 
 macro_rules! position {
@@ -53,10 +54,11 @@ impl Entry {
         mut signature: Signature,
         roles: &'static [Role],
         result: Role,
-        forward: unsafe fn(usize, &[u64]) -> u64,
+        call: unsafe fn(usize, &[u64]) -> u64,
         targets: &'static [AtomicUsize; TARGETS],
         wrapper: fn(usize) -> usize,
     ) -> Entry {
+        assert!(roles.len() <= MOST_PARAMETERS);
         let (mut handles, mut contexts, mut inputs, mut at) = (0, 0, 0, roles.len());
         while at > 0 {
             at -= 1;
@@ -88,7 +90,7 @@ impl Entry {
             event: position!(roles, Role::EventOut),
             error: position!(roles, Role::ErrorOut),
             blocking: position!(roles, Role::Blocking),
-            forward,
+            call,
             targets,
             wrapper,
         }
@@ -99,13 +101,13 @@ impl Entry {
     }
 
     /// The class of the first parameter.
-    #[inline(always)]
+    #[inline]
     pub fn class(&self) -> Class {
         if let Some(&Role::Handle(class)) = self.roles.first() { class } else { Class::Platform }
     }
 
     /// Of the parameters that are handles or lists of them.
-    #[inline(always)]
+    #[inline]
     pub fn handle_positions(&self) -> impl Iterator<Item = usize> {
         let mut rest = self.handles;
         std::iter::from_fn(move || {
@@ -113,6 +115,21 @@ impl Entry {
             rest &= rest - 1;
             Some(at as usize)
         })
+    }
+
+    /// Every call of a known function reaches the driver here.
+    ///
+    /// # Safety
+    /// `target` is a function of this row's type, and `words` are arguments that it may be given.
+    #[inline]
+    pub unsafe fn forward(&self, target: usize, words: &[u64]) -> u64 {
+        // SAFETY: the caller's promise.
+        unsafe { (self.call)(target, words) }
+    }
+
+    /// The function of the first loader, or 0.
+    pub fn first_target(&self) -> usize {
+        self.targets[0].load(Acquire)
     }
 
     /// A C function that checks a call and passes it on to `target`, unless all are taken.
@@ -125,10 +142,11 @@ impl Entry {
 }
 
 /// A row is `name(parameters) [tail] -> Result => handler(arguments);`. The result is `Status` unless given,
-/// and the tail stands for the parameters that a family of calls ends with.
+/// and the tail stands for the parameters that a family of calls ends with. A row with `#[hot]` gets its own copy
+/// of the handler's machine code, in which the parameters' roles are constants.
 macro_rules! entry_points {
     (first index $first:literal;
-     $($name:ident($($parameter:ident: $type:ident),*) $([$tail:ident])? $(-> $result:ident)? => $handler:ident $arguments:tt;)*) => {
+     $($(#[$hot:ident])? $name:ident($($parameter:ident: $type:ident),*) $([$tail:ident])? $(-> $result:ident)? => $handler:ident $arguments:tt;)*) => {
         #[allow(non_camel_case_types)]
         enum Row { $($name),* }
 
@@ -137,10 +155,10 @@ macro_rules! entry_points {
         /// Of each row's result and parameters.
         #[cfg(test)]
         #[allow(dead_code)]
-        const SIZES: &[&[usize]] = &[$($name::SIZES),*];
+        pub const SIZES: &[&[usize]] = &[$($name::SIZES),*];
 
         $($crate::api::entry::entry_point! {
-            [$($tail)?] [$($result)? Status] $first, $name($($parameter: $type,)*) $handler $arguments
+            [$($tail)?] [$($result)? Status] $first, $name($($parameter: $type,)*) $handler $arguments $($hot)?
         })*
     };
 }
@@ -168,19 +186,17 @@ macro_rules! entry_point {
     ([sync_points] $result:tt $first:literal, $name:ident($($row:tt)*) $($rest:tt)*) => {
         $crate::api::entry::entry_point! { [] $result $first,
             $name($($row)* num_sync_points_in_wait_list: Uint, sync_point_wait_list: Address, sync_point: Address,
-                  mutable_handle: Words,)
+                  mutable_handle: SizeOut,)
             $($rest)*
         }
     };
     ([] [$result:ident $($unused:ident)?] $first:literal, $name:ident($($parameter:ident: $type:ident,)*)
-     $handler:ident($($argument:expr),*)) => {
+     $handler:ident($($argument:expr),*) $($hot:ident)?) => {
         #[allow(non_snake_case, clippy::too_many_arguments)]
         pub mod $name {
             use super::*;
             use $crate::api::call;
-            #[allow(unused_imports)]
-            use $crate::api::short::{self, short_way};
-            use $crate::api::entry::{Entry, TARGETS};
+            use $crate::api::entry::{Entry, TARGETS, changes_nothing, run};
             use std::sync::atomic::{AtomicUsize, Ordering};
 
             type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
@@ -188,16 +204,13 @@ macro_rules! entry_point {
             #[cfg(test)]
             pub const SIZES: &[usize] = &[size_of::<$result>(), $(size_of::<$type>()),*];
 
-            #[allow(dead_code)]
-            const WORDS: usize = <[&str]>::len(&[$(stringify!($parameter)),*]);
-
             static TARGET: [AtomicUsize; TARGETS] = [const { AtomicUsize::new(0) }; TARGETS];
 
             pub static ENTRY: Entry = Entry::new(
                 Entry::signature($first + Row::$name as u16, stringify!($name), &[$(stringify!($parameter)),*]),
                 &[$($type),*],
                 $result,
-                forward,
+                call_target,
                 &TARGET,
                 |nth| {
                     let all: [Function; TARGETS] = [
@@ -209,48 +222,71 @@ macro_rules! entry_point {
             );
 
             /// # Safety
-            /// `target` is a function of this row's type, and `words` are arguments that it may be given.
+            /// As for `Entry::forward`.
             #[inline]
-            unsafe fn forward(target: usize, words: &[u64]) -> u64 {
+            unsafe fn call_target(target: usize, words: &[u64]) -> u64 {
                 let &[$($parameter),*] = words else { return 0 };
                 // SAFETY: the caller's promise.
                 unsafe { std::mem::transmute::<usize, Function>(target)($(Word::from_word($parameter)),*).word() }
             }
 
             unsafe extern "C-unwind" fn wrapper<const NTH: usize>($($parameter: $type),*) -> $result {
-                body($($parameter,)* TARGET[NTH].load(Ordering::Acquire))
+                // SAFETY: the application's call, to the function that it would have reached without us.
+                unsafe { body($($parameter,)* TARGET[NTH].load(Ordering::Acquire)) }
             }
 
             #[inline(never)]
-            fn body($($parameter: $type,)* target: usize) -> $result {
-                let _words = [$($parameter.word()),*];
-                if let Some(_state) = $crate::process::running().filter(|_| !$crate::trace::listening())
-                    && let Some(result) = short_way!(
-                        quiet $handler($($argument),*),
-                        short::Way { entry: &ENTRY, state: _state, target },
-                        _words,
-                        ENTRY.has_one_context $(&& short::is_fine(_state, $type, $parameter.word()))*
-                    )
-                {
-                    return Word::from_word(result);
+            unsafe fn body($($parameter: $type,)* target: usize) -> $result {
+                let words = [$($parameter.word()),*];
+                // SAFETY: as in `wrapper`. No result is a `Ptr`.
+                unsafe {
+                    if changes_nothing!($handler, words) && let Some(result) = call::pass(&ENTRY, target, &words) {
+                        return Word::from_word(result);
+                    }
+                    checked($($parameter,)* target)
                 }
-                long_way($($parameter,)* target)
             }
 
             #[inline(never)]
-            fn long_way($($parameter: $type,)* target: usize) -> $result {
-                let mut words = [$($parameter.word()),*];
-                if let Some(_state) = $crate::process::running().filter(|_| $crate::trace::listening())
-                    && let Some(result) = short_way!(
-                        traced $handler($($argument),*), short::Way { entry: &ENTRY, state: _state, target }, words, false
-                    )
-                {
-                    return Word::from_word(result);
-                }
-                Word::from_word(call::run(&ENTRY, target, &mut words, &|call| _ = call.$handler($($argument),*)))
+            unsafe fn checked($($parameter: $type,)* target: usize) -> $result {
+                let words = [$($parameter.word()),*];
+                // SAFETY: as in `body`. A row gives each array the length that the specification says it has.
+                unsafe { Word::from_word(run!($($hot)? (target, &words) |call| _ = call.$handler($($argument),*))) }
             }
         }
     };
 }
 
-pub(super) use {entry_point, entry_points};
+/// Whether a call with this handler and these arguments leaves the graph as it is.
+macro_rules! changes_nothing {
+    (plain, $words:ident) => {
+        true
+    };
+    (query, $words:ident) => {
+        $crate::api::handlers::query::is_inert($words[$words.len() - 4] as u32)
+    };
+    (set_argument, $words:ident) => {
+        $crate::api::handlers::bind::is_scalar($words[2] as usize, $words[3] as usize)
+    };
+    ($other:ident, $words:ident) => {
+        false
+    };
+}
+
+macro_rules! run {
+    (hot ($target:expr, $words:expr) $handler:expr) => {{
+        struct Own;
+        impl call::Row for Own {
+            #[inline]
+            fn entry(_: &call::CallState) -> &'static Entry {
+                &ENTRY
+            }
+        }
+        call::run::<Own>(&ENTRY, $target, $words, $handler)
+    }};
+    (($target:expr, $words:expr) $handler:expr) => {
+        call::run_any(&ENTRY, $target, $words, &$handler)
+    };
+}
+
+pub(super) use {changes_nothing, entry_point, entry_points, run};

@@ -34,104 +34,126 @@ pub enum Role {
 
 /// Every OpenCL parameter and result fits one.
 pub trait Word: Copy {
-    fn from_word(word: u64) -> Self;
+    /// # Safety
+    /// If `Self` is a pointer, `word` is valid for it.
+    unsafe fn from_word(word: u64) -> Self;
     fn word(self) -> u64;
 }
 
-macro_rules! integers {
-    ($($type:ty),*) => {$(
-        impl Word for $type {
-            #[inline(always)]
-            fn from_word(word: u64) -> Self { word as Self }
-            #[inline(always)]
-            fn word(self) -> u64 { self as u64 }
+macro_rules! words {
+    ($($(<$generic:ident>)? for $type:ty: $word:ident => $from:expr, $value:ident => $to:expr;)*) => {$(
+        impl$(<$generic: Copy>)? Word for $type {
+            #[inline]
+            unsafe fn from_word($word: u64) -> Self { $from }
+            #[inline]
+            fn word(self) -> u64 { let $value = self; $to }
         }
     )*};
 }
 
-integers!(u32, i32, u64, usize);
-
-impl Word for () {
-    fn from_word(_: u64) {}
-    fn word(self) -> u64 {
-        0
-    }
+words! {
+    for u32: word => word as u32, value => value.into();
+    for i32: word => word as i32, value => value as u64;
+    for u64: word => word, value => value;
+    for usize: word => word as usize, value => value as u64;
+    for (): _word => (), _value => 0;
+    <T> for Ptr<'_, T>: word => Ptr(word as usize, PhantomData), pointer => pointer.0 as u64;
+    <T> for Array<'_, T>: word => Array(word as usize, PhantomData), array => array.0 as u64;
+    for Text<'_>: word => CText(word as usize, PhantomData), text => text.0 as u64;
 }
 
-/// A pointer that the application passed to the call in progress. Its methods rely on what the driver relies
-/// on too: that it is NULL, or valid for what the specification says of that parameter.
+/// A parameter that is NULL or points to one `T`, for the length of the call.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub struct Ptr<T>(usize, PhantomData<T>);
+pub struct Ptr<'call, T>(usize, PhantomData<&'call T>);
 
-impl<T: Copy> Word for Ptr<T> {
-    #[inline(always)]
-    fn from_word(word: u64) -> Self {
-        Ptr(word as usize, PhantomData)
-    }
+/// A parameter that is NULL or points to as many `T` as the call says in some other way.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Array<'call, T>(usize, PhantomData<&'call T>);
 
-    #[inline(always)]
-    fn word(self) -> u64 {
-        self.0 as u64
-    }
-}
+/// A parameter that is NULL or a C string.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct CText<'call>(usize, PhantomData<&'call c_char>);
 
-impl<T: Copy> Ptr<T> {
-    #[inline(always)]
+impl<T: Copy> Ptr<'_, T> {
     pub fn is_null(self) -> bool {
         self.0 == 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(self) -> Option<T> {
         // SAFETY: see the type.
         (!self.is_null()).then(|| unsafe { (self.0 as *const T).read_unaligned() })
     }
 
-    #[inline(always)]
-    pub fn set(self, value: T) {
+    /// # Safety
+    /// The parameter is one that takes a result.
+    #[inline]
+    pub unsafe fn set(self, value: T) {
         if !self.is_null() {
-            // SAFETY: see the type.
+            // SAFETY: see the type, and the caller's promise.
             unsafe { (self.0 as *mut T).write_unaligned(value) }
         }
     }
+}
 
-    /// Not to be kept past the call.
-    #[inline(always)]
-    pub fn slice<'call>(self, len: usize) -> &'call [T] {
-        if self.is_null() || !(self.0 as *const T).is_aligned() {
+impl<'call, T: Copy> Array<'call, T> {
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    /// It is empty if the array is NULL or not aligned.
+    ///
+    /// # Safety
+    /// The array has `len` items.
+    #[inline]
+    pub unsafe fn slice(self, len: impl Word) -> &'call [T] {
+        if self.0 == 0 || !(self.0 as *const T).is_aligned() {
             return &[];
         }
-        // SAFETY: see the type; the pointer is aligned and not NULL.
-        unsafe { std::slice::from_raw_parts(self.0 as *const T, len) }
+        // SAFETY: the caller's promise; the pointer is aligned and not NULL.
+        unsafe { std::slice::from_raw_parts(self.0 as *const T, len.word() as usize) }
     }
 
-    #[inline(always)]
-    pub fn cast<U>(self) -> Ptr<U> {
-        Ptr(self.0, PhantomData)
+    /// # Safety
+    /// The array is NULL or starts with a `U`.
+    #[inline]
+    pub unsafe fn read<U: Copy>(self) -> Option<U> {
+        Ptr::<U>(self.0, PhantomData).get()
     }
 
-    pub fn skip(self, items: usize) -> Self {
-        if self.is_null() { self } else { Ptr(self.0 + items * size_of::<T>(), PhantomData) }
+    /// Reads each item as it is asked for.
+    ///
+    /// # Safety
+    /// None is asked for past the array's end.
+    pub unsafe fn items(self) -> impl Iterator<Item = T> + use<'call, T> {
+        (0..).map_while(move |nth| Ptr::<T>(self.0 + nth * size_of::<T>(), PhantomData).get())
+    }
+
+    /// The names and values of a property list.
+    ///
+    /// # Safety
+    /// The array is NULL or such a list, which a name of 0 ends.
+    pub unsafe fn properties(self) -> Vec<(u64, u64)>
+    where
+        T: Word,
+    {
+        // SAFETY: it stops at the name of 0.
+        let mut words = unsafe { self.items() }.map(T::word);
+        std::iter::from_fn(|| Some((words.next().filter(|&name| name != 0)?, words.next()?))).collect()
     }
 }
 
-impl<T: Word> Ptr<T> {
-    /// The names and values of a property list, which a name of 0 ends.
-    pub fn properties(self) -> impl Iterator<Item = (u64, u64)> {
-        let pair = move |nth: usize| {
-            let name = self.skip(2 * nth).get().map(T::word).filter(|&name| name != 0)?;
-            Some((name, self.skip(2 * nth + 1).get()?.word()))
-        };
-        (0..).map_while(pair)
-    }
-}
-
-impl Ptr<c_char> {
-    /// Not to be kept past the call.
-    pub fn text<'call>(self) -> Option<Cow<'call, str>> {
+impl<'call> CText<'call> {
+    pub fn get(self) -> Option<&'call CStr> {
         // SAFETY: see the type.
-        (!self.is_null()).then(|| unsafe { CStr::from_ptr(self.0 as *const c_char) }.to_string_lossy())
+        (self.0 != 0).then(|| unsafe { CStr::from_ptr(self.0 as *const c_char) })
+    }
+
+    pub fn text(self) -> Option<Cow<'call, str>> {
+        self.get().map(CStr::to_string_lossy)
     }
 }
 
@@ -145,8 +167,8 @@ pub struct ImageDescription {
 }
 
 macro_rules! types {
-    ($($name:ident: $type:ty = $role:expr;)*) => {$(
-        pub type $name = $type;
+    ($($name:ident$(<$call:lifetime>)?: $type:ty = $role:expr;)*) => {$(
+        pub type $name$(<$call>)? = $type;
         #[allow(non_upper_case_globals)]
         pub const $name: Role = $role;
     )*};
@@ -164,17 +186,18 @@ types! {
     Event: Handle = Role::Handle(Class::Event);
     CommandBuffer: Handle = Role::Handle(Class::CommandBuffer);
     Semaphore: Handle = Role::Handle(Class::Semaphore);
-    Devices: Ptr<Handle> = Role::Handles(Class::Device);
-    Queues: Ptr<Handle> = Role::Handles(Class::Queue);
-    Mems: Ptr<Handle> = Role::Handles(Class::Memory);
-    Programs: Ptr<Handle> = Role::Handles(Class::Program);
-    Events: Ptr<Handle> = Role::Handles(Class::Event);
-    Semaphores: Ptr<Handle> = Role::Handles(Class::Semaphore);
-    WaitList: Ptr<Handle> = Role::WaitList;
-    EventOut: Ptr<Handle> = Role::EventOut;
-    ErrorOut: Ptr<i32> = Role::ErrorOut;
+    Accelerator: Handle = Role::Handle(Class::Accelerator);
+    Devices<'call>: Array<'call, Handle> = Role::Handles(Class::Device);
+    Queues<'call>: Array<'call, Handle> = Role::Handles(Class::Queue);
+    Mems<'call>: Array<'call, Handle> = Role::Handles(Class::Memory);
+    Programs<'call>: Array<'call, Handle> = Role::Handles(Class::Program);
+    Events<'call>: Array<'call, Handle> = Role::Handles(Class::Event);
+    Semaphores<'call>: Array<'call, Handle> = Role::Handles(Class::Semaphore);
+    WaitList<'call>: Array<'call, Handle> = Role::WaitList;
+    EventOut<'call>: Ptr<'call, Handle> = Role::EventOut;
+    ErrorOut<'call>: Ptr<'call, i32> = Role::ErrorOut;
     Answer: usize = Role::Answer;
-    Argument: Ptr<usize> = Role::Argument;
+    Argument<'call>: Array<'call, usize> = Role::Argument;
     Blocking: u32 = Role::Blocking;
     Bool: u32 = Role::Named(Vocabulary::Bool);
     Enum: u32 = Role::Named(Vocabulary::Enumerant);
@@ -189,13 +212,17 @@ types! {
     Size: usize = Role::Number;
     Int: i32 = Role::Signed;
     Address: usize = Role::Address;
-    Words: Ptr<usize> = Role::Address;
-    Properties: Ptr<u64> = Role::Address;
-    UintOut: Ptr<u32> = Role::Address;
-    ImageDesc: Ptr<ImageDescription> = Role::Address;
-    Text: Ptr<c_char> = Role::Text;
-    Triple: Ptr<[usize; 3]> = Role::Triple;
-    WorkSizes: Ptr<usize> = Role::WorkSizes;
+    Words<'call>: Array<'call, usize> = Role::Address;
+    Properties<'call>: Array<'call, u64> = Role::Address;
+    Texts<'call>: Array<'call, CText<'call>> = Role::Address;
+    Structures<'call>: Array<'call, Array<'call, usize>> = Role::Address;
+    Uints<'call>: Array<'call, u32> = Role::Address;
+    SizeOut<'call>: Ptr<'call, usize> = Role::Address;
+    UintOut<'call>: Ptr<'call, u32> = Role::Address;
+    ImageDesc<'call>: Ptr<'call, ImageDescription> = Role::Address;
+    Text<'call>: CText<'call> = Role::Text;
+    Triple<'call>: Ptr<'call, [usize; 3]> = Role::Triple;
+    WorkSizes<'call>: Array<'call, usize> = Role::WorkSizes;
     Status: i32 = Role::Status;
     Nothing: () = Role::Nothing;
 }

@@ -8,7 +8,6 @@ use super::scan::{self, Moment};
 use super::thread::Thread;
 use crate::options::Options;
 use crate::{stack, sys, trace};
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
@@ -55,13 +54,11 @@ impl Drop for ExitStart {
 
 /// For after each creation of a context. Exit handlers run newest first, so ours then precedes those that the driver
 /// has registered so far, whichever thread calls `exit`.
-#[allow(dead_code)]
 pub fn watch_for_exit() {
     sys::process::first_at_exit(at_start);
 }
 
 /// From then on a driver may destroy what the application still owns.
-#[allow(dead_code)]
 pub fn exit_has_begun() -> bool {
     HAS_BEGUN.load(Relaxed)
 }
@@ -104,9 +101,7 @@ fn at_very_end(own_status: i32) {
         super::give_up("a signal handler ended the process while the layer was at work");
     }
     if let Some(state) = super::running() {
-        Thread::get().is_busy.set(true);
-        let _ = panic::catch_unwind(AssertUnwindSafe(|| judge(state)));
-        Thread::get().is_busy.set(false);
+        Thread::get().catching(|| judge(state));
     }
     let status = STATUS.swap(0, Relaxed);
     if own_status as u8 == 0 && status != 0 {
@@ -119,7 +114,7 @@ fn judge(state: &State) {
     let mut op = Thread::get().op();
     let (mut leaks, picture) = state.graph.judge_exit(&mut op);
     scan::judge(&state.graph, &mut leaks);
-    for finding in &op.findings {
+    for finding in &op.take_findings() {
         state.recorder.report(finding);
     }
     if !leaks.is_empty() && DEINITIALISED.load(Relaxed) {

@@ -2,28 +2,26 @@
 
 mod exit;
 pub mod loaders;
-mod memory;
 mod off;
 mod recorder;
 mod scan;
 mod stderr;
 pub mod thread;
 
-#[allow(unused_imports)]
 pub use exit::{exit_has_begun, note_deinit, watch_for_exit};
 pub use off::{give_up, release_through};
 
-use crate::graph::{self, Graph, Op, lock};
+use crate::graph::{self, Graph, Op};
+use crate::lock::{Lock, rank};
 use crate::options::{OnError, Options};
-use crate::rules::{Severity, SiteId};
-use crate::{stack, trace};
+use crate::rules::{Name, Severity, SiteId};
+use crate::{stack, sys, trace};
 use recorder::Recorder;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
-use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use thread::Thread;
 
 /// Never dropped: calls come until the process is gone.
@@ -31,12 +29,26 @@ pub struct State {
     pub options: &'static Options,
     pub graph: Graph,
     pub recorder: &'static Recorder,
-    pub error_callbacks: Mutex<FxHashMap<[usize; 2], &'static [usize; 2]>>,
+    pub error_callbacks: Lock<FxHashMap<[usize; 2], &'static [usize; 2]>, { rank::LEAF }>,
+    /// By the command's serial.
+    pub timings: Lock<FxHashMap<u64, Box<Timing>>, { rank::LEAF }>,
     /// Destructor callbacks that the driver has called and that we have yet to pass on.
     pub delayed_destructors: AtomicU32,
-    kept: [Mutex<VecDeque<Arc<dyn Send + Sync>>>; 8],
+    kept: [Lock<Registrations, { rank::LEAF }>; 8],
     /// That of the process which forked this one. LeakSanitizer must find it.
     _inherited: Option<&'static State>,
+}
+
+type Registrations = VecDeque<Arc<dyn Send + Sync>>;
+
+/// A command whose device times the trace waits for.
+pub struct Timing {
+    pub command: u64,
+    pub queue: Name,
+    pub label: String,
+    pub enqueued_at: u64,
+    /// The application did not ask for the event.
+    pub owns_event: bool,
 }
 
 /// NULL while checking is off.
@@ -49,12 +61,12 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 static STARTING: AtomicBool = AtomicBool::new(false);
 static OPTIONS: OnceLock<Options> = OnceLock::new();
 
-#[inline(always)]
+#[inline]
 pub fn state() -> Option<&'static State> {
     running().or_else(while_off)
 }
 
-#[inline(always)]
+#[inline]
 pub fn running() -> Option<&'static State> {
     // SAFETY: it is NULL or a leaked box.
     unsafe { STATE.load(Acquire).as_ref() }
@@ -66,12 +78,11 @@ pub fn start() -> bool {
     START.call_once(|| {
         stderr::remember();
         off::give_up_on_panic();
-        let _ = panic::catch_unwind(|| {
+        Thread::get().catching(|| {
             let options = OPTIONS.get_or_init(read_options);
             stack::init(stack::Settings { depth: options.stack_depth.into(), test_env: options.test_env.clone() });
             thread::init();
-            // SAFETY: the handler only stores to atomics and thread-locals, and closes a descriptor.
-            unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
+            sys::process::after_fork_in_child(after_fork);
             exit::listen_for_start();
             State::install(options, false);
         });
@@ -80,8 +91,7 @@ pub fn start() -> bool {
 }
 
 fn read_options() -> Options {
-    let (mut options, problems) =
-        Options::parse(&crate::sys::env::var("CLSAN_OPTIONS").unwrap_or_default().to_string_lossy());
+    let (mut options, problems) = Options::parse(&sys::env::var("CLSAN_OPTIONS").unwrap_or_default().to_string_lossy());
     problems.iter().for_each(|problem| stderr::say(&format!("CLSAN_OPTIONS: {problem}")));
     // The program may change its directory.
     for path in [&mut options.record, &mut options.suppressions, &mut options.trace, &mut options.log_file]
@@ -121,7 +131,7 @@ fn start_in_child() {
         }
         if FORKED.load(Acquire) {
             stderr::remember();
-            let _ = panic::catch_unwind(|| OPTIONS.get().map(|options| State::install(options, true)));
+            Thread::get().catching(|| OPTIONS.get().map(|options| State::install(options, true)));
             FORKED.store(false, Release);
         }
         STARTING.store(false, Release);
@@ -146,16 +156,17 @@ impl State {
         };
         let graph = Graph::new(settings, recorder);
         if is_forked {
-            graph.start_adopting();
+            graph.allow_anything_unseen();
         }
         // SAFETY: it is NULL or a leaked box.
         let _inherited = unsafe { LATEST.load(Acquire).as_ref() };
-        let (error_callbacks, delayed_destructors, kept) = Default::default();
+        let (error_callbacks, timings, delayed_destructors, kept) = Default::default();
         let state = Box::into_raw(Box::new(State {
             options,
             graph,
             recorder,
             error_callbacks,
+            timings,
             delayed_destructors,
             kept,
             _inherited,
@@ -165,12 +176,9 @@ impl State {
     }
 
     /// Runs code of ours that takes locks or may panic. The panic hook has turned checking off by then.
-    #[inline(always)]
+    #[inline]
     pub fn guarded<T: Default>(&self, thread: &Thread, work: impl FnOnce() -> T) -> T {
-        thread.is_busy.set(true);
-        let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-        thread.is_busy.set(false);
-        outcome.unwrap_or_else(|_| {
+        thread.catching(work).unwrap_or_else(|| {
             // The program may wait for a destructor callback without another call.
             off::empty_quarantine();
             T::default()
@@ -178,7 +186,7 @@ impl State {
     }
 
     /// Makes sure that the record has a site before anything names it.
-    #[inline(always)]
+    #[inline]
     pub fn site(&self, thread: &Thread, site: SiteId) -> SiteId {
         if site.0 > self.recorder.highest_site.load(Relaxed) {
             self.recorder.learn_site(site);
@@ -192,34 +200,35 @@ impl State {
 
     /// Tells the findings of `op`, and does what `on_error` asks.
     #[cold]
-    pub fn report(&self, op: &mut Op, capture: impl FnOnce() -> SiteId) {
+    pub fn report(&self, op: &mut Op, capture: impl Fn() -> SiteId) {
+        let mut findings = op.take_findings();
         // Checking ended while this call was under way, and others have passed unseen since.
         if running().is_none() {
-            return op.findings.clear();
+            return;
         }
-        if op.findings.iter().any(|finding| finding.blamed.site == SiteId::NONE) {
-            let site = if op.site == SiteId::NONE { capture() } else { op.site };
+        let mut site = op.site;
+        for finding in findings.iter_mut().filter(|finding| finding.blamed.site == SiteId::NONE) {
+            if site == SiteId::NONE {
+                site = capture();
+            }
             self.recorder.learn_site(site);
-            op.findings
-                .iter_mut()
-                .filter(|finding| finding.blamed.site == SiteId::NONE)
-                .for_each(|finding| finding.blamed.site = site);
+            finding.blamed.site = site;
         }
-        let is_faulty_call = op.findings.iter().any(|finding| finding.rule.default_severity() == Severity::Error);
-        let errors = op.findings.drain(..).filter(|finding| self.recorder.report(finding)).count();
+        let is_faulty_call =
+            findings.iter().any(|finding| !finding.uncertain && finding.rule.default_severity() == Severity::Error);
+        let errors = findings.iter().filter(|finding| self.recorder.report(finding)).count();
         match self.options.on_error {
             // The driver should answer as it would without us.
             OnError::Forward if is_faulty_call => self.graph.drain_all(op),
             OnError::Abort if errors > 0 => std::process::abort(),
-            // SAFETY: it has no preconditions.
-            OnError::Trap if errors > 0 => _ = unsafe { libc::raise(libc::SIGTRAP) },
+            OnError::Trap if errors > 0 => sys::signal::raise_trap(),
             _ => {}
         }
     }
 
     /// Keeps a callback's registration past its run, for a driver that runs it twice.
     pub fn keep_for_a_while(&self, thread: &Thread, registration: Arc<dyn Send + Sync>) {
-        let mut kept = lock(&self.kept[thread.id() as usize % self.kept.len()]);
+        let mut kept = self.kept[thread.id() as usize % self.kept.len()].lock();
         if kept.len() == 1024 {
             kept.pop_front();
         }

@@ -2,21 +2,23 @@
 
 use super::thread::Thread;
 use super::{LATEST, OPTIONS, STATE, exit, stderr};
-use crate::graph::{Deferred, lock};
+use crate::graph::Deferred;
+use crate::lock::{Lock, rank};
+use crate::sys;
 use std::io::{Cursor, Write};
-use std::panic::{self, AssertUnwindSafe};
+use std::panic;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 static GAVE_UP: AtomicBool = AtomicBool::new(false);
 /// The latest state's quarantine may hold releases that the driver must still get.
 static OWES_RELEASES: AtomicBool = AtomicBool::new(false);
-static RELEASE: OnceLock<fn(&Deferred)> = OnceLock::new();
+static RELEASE: OnceLock<unsafe fn(&Deferred)> = OnceLock::new();
 
 /// Says how a release that the quarantine took over reaches the driver.
-pub fn release_through(release: fn(&Deferred)) {
+pub fn release_through(release: unsafe fn(&Deferred)) {
     let _ = RELEASE.set(release);
 }
 
@@ -25,6 +27,10 @@ pub(super) fn give_up_on_panic() {
     panic::set_hook(Box::new(|panic| {
         let cause: String = panic.to_string().replace('\n', " ").chars().take(200).collect();
         give_up(&format!("an internal error occurred ({cause})"));
+        // Nothing would catch it, and it must not unwind into C.
+        if !Thread::get().is_busy.get() {
+            std::process::abort();
+        }
     }));
 }
 
@@ -48,29 +54,27 @@ pub fn give_up(reason: &str) {
 /// Every later call comes here, as one that was under way in another thread may have deferred more.
 #[cold]
 pub(super) fn empty_quarantine() {
-    static TAKING: Mutex<()> = Mutex::new(());
+    static TAKING: Lock<(), { rank::OUTER }> = Lock::new(());
     static RELEASING: AtomicU32 = AtomicU32::new(0);
     let thread = Thread::get();
     // SAFETY: it is NULL or a leaked box.
     let state = unsafe { LATEST.load(Acquire).as_ref() }.filter(|_| OWES_RELEASES.load(Acquire));
     let (Some(state), Some(release), false) = (state, RELEASE.get(), thread.is_busy.get()) else { return };
     let mut op = thread.op();
-    thread.is_busy.set(true);
-    let taking = lock(&TAKING);
-    // The graph may be broken, and what it gave before another panic is still due.
-    let _ = panic::catch_unwind(AssertUnwindSafe(|| state.graph.drain_all(&mut op)));
-    let has_work = u32::from(!op.due.is_empty());
-    RELEASING.fetch_add(has_work, AcqRel);
-    drop(taking);
-    thread.is_busy.set(false);
-    op.due.take_each(|deferred| {
-        release(deferred);
-        state.graph.settled(deferred);
+    let has_work = thread.catching(|| {
+        let _taking = TAKING.lock();
+        // The graph may be broken, and what it gave before another panic is still due.
+        let _ = panic::catch_unwind(panic::AssertUnwindSafe(|| state.graph.drain_all(&mut op)));
+        let has_work = u32::from(!op.due.is_empty());
+        RELEASING.fetch_add(has_work, AcqRel);
+        has_work
     });
-    RELEASING.fetch_sub(has_work, AcqRel);
+    // SAFETY: the quarantine gives each release out once.
+    op.due.make(|deferred| unsafe { release(deferred) }, || false);
+    RELEASING.fetch_sub(has_work.unwrap_or(0), AcqRel);
     // Bounded, as the other thread may be stuck in the driver.
     for _ in (0..2000).take_while(|_| RELEASING.load(Acquire) > 0) {
-        crate::record::write::undisturbed(|| std::thread::sleep(Duration::from_micros(500)));
+        sys::thread::sleep(Duration::from_micros(500));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where findings go: the process's record, stderr, or both.
 
-use super::{exit, memory, stderr};
+use super::{exit, stderr};
 use crate::graph::Host;
 use crate::lock::{Lock, rank};
 use crate::options::{OnError, Options};
@@ -307,11 +307,11 @@ impl Host for Recorder {
     }
 
     fn read(&self, pieces: &[Range<usize>]) -> Option<Vec<u8>> {
-        memory::read(pieces)
+        crate::sys::memory::read(pieces)
     }
 
     fn is_unmapped(&self, address: usize) -> bool {
-        memory::is_unmapped(address)
+        crate::sys::memory::is_unmapped(address)
     }
 
     fn millis(&self) -> u64 {

@@ -1,66 +1,68 @@
 //! What each thread is doing. It has no Rust destructor, so it also works in thread-local and static ones.
 
 use super::State;
-use crate::graph::{Handle, Home, Host, Op, Token};
-use crate::record::Fact;
-use crate::record::cells::{self, CallName};
+use crate::graph::{ContextId, Handle, Host, Op, RecentContext, Token};
 use crate::rules::SiteId;
+use crate::rules::live::{self, CallName, Fact};
+use crate::sys::thread::ExitHook;
+use crate::{lock, sys};
 use std::cell::Cell;
-use std::ffi::c_void;
-use std::hint::cold_path;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
 
 pub struct Thread {
     id: Cell<u32>,
-    cell: Cell<Option<&'static cells::Cell>>,
+    cell: Cell<Option<&'static live::Cell>>,
     /// The parts of the `Activity`, if there is one.
     call: Cell<Option<&'static CallName>>,
     site: Cell<SiteId>,
     stack: Cell<usize>,
-    pub home: Home,
+    pub recent_context: RecentContext,
     /// With the stack address at which it was entered, which gives away a `longjmp` out of it.
     callback: Cell<Option<(Callback, usize)>>,
     on_own_behalf: Cell<bool>,
-    /// It may hold a lock of ours.
+    /// It may hold a lock of ours, and a panic would be caught.
     pub(super) is_busy: Cell<bool>,
     pub(super) calls_until_sample: Cell<u64>,
 }
 
 /// A call in progress.
 #[derive(Clone, Copy)]
-pub struct Activity {
+struct Activity {
     call: &'static CallName,
     site: SiteId,
     stack: usize,
 }
 
-/// A call in progress that took the short way.
-pub struct Passing {
+/// A call that has begun. It ends when this is dropped, also on the way of a C++ exception.
+pub struct Entered {
     pub thread: &'static Thread,
+    /// The call that it is nested in.
+    outer: Option<Activity>,
 }
 
-pub struct Noted(&'static cells::Cell);
+/// A call that is only on record, until this is dropped.
+pub struct Noted(&'static live::Cell);
 
 impl Drop for Noted {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.0.clear();
     }
 }
 
-impl Drop for Passing {
-    #[inline(always)]
+impl Drop for Entered {
+    #[inline]
     fn drop(&mut self) {
-        self.thread.resume(None);
+        self.thread.resume(self.outer);
     }
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Callback {
     pub object: Handle,
-    pub token: Token,
-    pub site: SiteId,
-    pub forbids_blocking: bool,
+    /// The object and the site of the registration, if the callback must not block.
+    pub forbids_blocking: Option<(Token, SiteId)>,
 }
 
 thread_local! {
@@ -71,7 +73,7 @@ thread_local! {
             call: Cell::new(None),
             site: Cell::new(SiteId::NONE),
             stack: Cell::new(0),
-            home: Home::new(),
+            recent_context: Cell::new(ContextId::NONE),
             callback: Cell::new(None),
             on_own_behalf: Cell::new(false),
             is_busy: Cell::new(false),
@@ -80,19 +82,16 @@ thread_local! {
     };
 }
 
-static KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
+static AT_THREAD_EXIT: OnceLock<Option<ExitHook>> = OnceLock::new();
 
 pub(super) fn init() {
-    extern "C" fn at_thread_exit(_: *mut c_void) {
-        if let Some((cell, state)) = Thread::get().cell.take().zip(super::running()) {
-            state.recorder.free_cell(cell);
+    fn free_cell() {
+        let thread = Thread::get();
+        if let Some((cell, state)) = thread.cell.take().zip(super::running()) {
+            state.guarded(thread, || state.recorder.free_cell(cell));
         }
     }
-    let mut key = 0;
-    // SAFETY: the key is a local, and the layer is never unloaded under its destructor.
-    if unsafe { libc::pthread_key_create(&mut key, Some(at_thread_exit)) } == 0 {
-        let _ = KEY.set(key);
-    }
+    AT_THREAD_EXIT.get_or_init(|| ExitHook::new(free_cell));
 }
 
 /// The cell is the parent's.
@@ -113,13 +112,13 @@ impl<F: FnMut()> Drop for Finally<F> {
 }
 
 impl Thread {
-    #[inline(always)]
+    #[inline]
     pub(super) fn get() -> &'static Thread {
         // SAFETY: it lives as long as the thread, and the reference cannot leave the thread as it is not `Sync`.
         THREAD.with(|thread| unsafe { &*std::ptr::from_ref(thread) })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn current(state: &State) -> &'static Thread {
         let thread = Thread::get();
         if thread.cell.get().is_none() {
@@ -130,27 +129,37 @@ impl Thread {
 
     #[cold]
     fn introduce(&self, state: &State) {
-        // SAFETY: it has no preconditions.
-        self.id.set(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
-        self.cell.set(Some(state.recorder.cell()));
-        if let Some(&key) = KEY.get() {
-            // SAFETY: the key is valid, and the value is only there to make its destructor run.
-            unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(self).cast()) };
+        self.id.set(sys::thread::id());
+        // A signal handler's call is turned away later, and must not wait for a lock here.
+        if !self.is_busy.get() {
+            self.cell.set(state.guarded(self, || Some(state.recorder.cell())));
+        }
+        if let Some(Some(hook)) = AT_THREAD_EXIT.get() {
+            hook.arm();
         }
     }
 
-    #[inline(always)]
+    /// Runs code of ours that takes locks or may panic. Returns `None` after a panic.
+    #[inline]
+    pub(super) fn catching<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        self.is_busy.set(true);
+        let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+        self.is_busy.set(false);
+        outcome.ok()
+    }
+
+    #[inline]
     pub fn id(&self) -> u32 {
         self.id.get()
     }
 
-    #[inline(always)]
-    pub fn op(&self) -> Op {
-        Op::new(self.id.get(), self.callback.get().map_or(0, |(callback, _)| callback.object))
+    #[inline]
+    pub fn op(&'static self) -> Op {
+        Op::new(self.id.get(), self.callback.get().map_or(0, |(callback, _)| callback.object), &self.recent_context)
     }
 
-    /// As `pass`, for a call that takes no lock and cannot be counted twice, and so only needs to be on record.
-    #[inline(always)]
+    /// As `enter`, for a call that takes no lock and does no harm if it is seen twice. `None` if it needs `enter`.
+    #[inline]
     pub fn note(call: &'static CallName) -> Option<Noted> {
         let thread = Thread::get();
         let cell = thread.cell.get().filter(|_| thread.call.get().is_none())?;
@@ -158,34 +167,22 @@ impl Thread {
         Some(Noted(cell))
     }
 
-    /// Begins a call, unless it is the thread's first or is nested in something.
-    #[inline(always)]
-    pub fn pass(call: &'static CallName) -> Option<Passing> {
+    /// Begins a call. `None` if it must pass unchecked.
+    #[inline]
+    pub fn enter(&'static self, call: &'static CallName) -> Option<Entered> {
         let in_this_frame = std::mem::MaybeUninit::<u8>::uninit();
         let stack = in_this_frame.as_ptr() as usize;
-        let thread = Thread::get();
-        if thread.cell.get().is_none() || !thread.is_outermost() {
-            cold_path();
-            return None;
-        }
-        thread.resume(Some(Activity { call, site: SiteId::NONE, stack }));
-        Some(Passing { thread })
-    }
-
-    #[inline(always)]
-    fn is_outermost(&self) -> bool {
-        self.call.get().is_none() && self.callback.get().is_none()
-    }
-
-    /// Begins a call whose frame is at `stack`. Returns the call that it is nested in, or `None` if it must
-    /// pass unchecked.
-    #[inline(always)]
-    pub fn enter(&self, call: &'static CallName, stack: usize) -> Option<Option<Activity>> {
-        let outer = if self.is_outermost() { None } else { self.enter_nested(call, stack)? };
+        let is_outermost = self.call.get().is_none() && self.callback.get().is_none();
+        let outer = if is_outermost { None } else { self.enter_nested(call, stack)? };
         self.resume(Some(Activity { call, site: SiteId::NONE, stack }));
-        Some(outer)
+        Some(Entered { thread: self, outer })
     }
 
+    pub fn is_in_call(&self) -> bool {
+        self.call.get().is_some()
+    }
+
+    /// Returns the call that this one is nested in.
     #[cold]
     fn enter_nested(&self, call: &'static CallName, stack: usize) -> Option<Option<Activity>> {
         if self.callback.get().is_some_and(|(_, entered)| stack > entered) {
@@ -205,7 +202,7 @@ impl Thread {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn locate(&self, site: SiteId) {
         self.site.set(site);
         self.cell.get().inspect(|cell| cell.set_site_of_call(self.id.get(), site));
@@ -215,8 +212,8 @@ impl Thread {
         Some(Activity { call: self.call.get()?, site: self.site.get(), stack: self.stack.get() })
     }
 
-    #[inline(always)]
-    pub fn resume(&self, activity: Option<Activity>) {
+    #[inline]
+    fn resume(&self, activity: Option<Activity>) {
         self.call.set(activity.map(|activity| activity.call));
         if let Some(Activity { site, stack, .. }) = activity {
             self.site.set(site);
@@ -231,11 +228,11 @@ impl Thread {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn callback(&self) -> Option<Callback> {
         let (callback, entered) = self.callback.get()?;
         // After a `longjmp` out of it, the program's own frames may reach further down than the callback did.
-        if callback.forbids_blocking && crate::stack::has_foreign_frame_at(entered) {
+        if callback.forbids_blocking.is_some() && crate::stack::has_foreign_frame_at(entered) {
             self.callback.set(None);
             return None;
         }
@@ -252,6 +249,7 @@ impl Thread {
             self.on_own_behalf.set(own);
             self.resume(activity);
         });
+        lock::assert_none_held();
         invoke();
     }
 

@@ -9,7 +9,6 @@ use super::{EXTENSION, Entry, Fact, Header, LIVE_EXTENSION};
 use crate::sys::file::{self, SharedMapping, is_out_of_descriptors};
 use crate::sys::signal::without_signals;
 use crate::sys::thread::without_cancellation;
-pub use crate::sys::thread::without_cancellation as undisturbed;
 use serde::Serialize;
 use std::fmt;
 use std::fs::{self, File, OpenOptions};

@@ -25,11 +25,12 @@ pub enum Kind {
     Usm,
     CommandBuffer,
     Semaphore,
+    Accelerator,
 }
 
 impl Kind {
     /// In the order of the discriminants, which stored records rely on: add at the end.
-    pub const ALL: [Kind; 17] = {
+    pub const ALL: [Kind; 18] = {
         use Kind::*;
         [
             Platform,
@@ -49,6 +50,7 @@ impl Kind {
             Usm,
             CommandBuffer,
             Semaphore,
+            Accelerator,
         ]
     };
 
@@ -71,6 +73,7 @@ impl Kind {
             Kind::Usm => "usm",
             Kind::CommandBuffer => "command-buffer",
             Kind::Semaphore => "semaphore",
+            Kind::Accelerator => "accelerator",
         }
     }
 

@@ -120,6 +120,12 @@ impl Cell {
         self.0[3].store(bytes, Relaxed);
     }
 
+    /// Keeps a [`Fact::Pending`] current.
+    #[inline]
+    pub fn set_pending_commands(&self, commands: u64) {
+        self.0[3].store(commands, Relaxed);
+    }
+
     #[inline(always)]
     pub fn clear(&self) {
         self.store([0]);

@@ -1,12 +1,10 @@
 //! Each rule's id, severity and advice, and the types in which findings are told.
 
-#[allow(dead_code)]
 mod change;
 mod finding;
 mod kind;
 pub mod live;
 
-#[allow(unused_imports)]
 pub use change::Change;
 pub use finding::{Calls, Edge, Finding, Global, Kept, Leak, Node, Picture, Relation, SiteId, State, Step};
 pub use kind::{Bytes, Kind, Name};

@@ -4,7 +4,6 @@
 //! A system call made here must not cancel the program's thread or change its `errno`. The log makes some for every
 //! line. The trace makes them only as it opens, meets a new thread or claims a chunk, and guards those.
 
-mod adapters;
 mod constants;
 pub mod event;
 mod log;
@@ -16,8 +15,7 @@ pub use crate::rules::Change;
 use crate::rules::{Finding, Kind, Leak, Name, Rule, Severity};
 pub use crate::sys::clock::since_boot as now;
 use crate::sys::thread::without_cancellation;
-pub use adapters::{Arguments, CallSpan, Listener, Outcome, Value};
-pub use event::{DeviceTimes, Signature};
+pub use event::{DeviceTimes, Signature, Value};
 use event::{Event, Found};
 pub use names::Vocabulary;
 use std::ptr;
@@ -81,14 +79,14 @@ pub fn listening() -> bool {
 pub struct Span(Option<(&'static Listeners, &'static Signature)>);
 
 impl Span {
-    pub fn begin(signature: &'static Signature, arguments: &[event::Value]) -> Span {
+    pub fn begin(signature: &'static Signature, arguments: &[Value]) -> Span {
         let Some(listeners) = listeners() else { return Span(None) };
         listeners.tell(&Event::CallBegan { signature, arguments });
         Span(Some((listeners, signature)))
     }
 
     /// `status` is the OpenCL error code.
-    pub fn end(self, status: i32, result: Option<event::Value>) {
+    pub fn end(self, status: i32, result: Option<Value>) {
         let Some((listeners, signature)) = self.0 else { return };
         // If a callback forked, the child has other listeners, which did not see the call begin.
         if ptr::eq(listeners, LISTENERS.load(Ordering::Relaxed)) {

@@ -14,11 +14,11 @@ mod python_pools;
 mod roots;
 mod search;
 
-use crate::graph::{Graph, lock};
+use crate::graph::Graph;
+use crate::lock::{Lock, rank};
 use crate::rules::{Global, Leak};
 use crate::{stack, sys};
 use rustc_hash::FxHashMap;
-use std::sync::Mutex;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Moment {
@@ -43,7 +43,7 @@ struct Verdicts {
     by_handle: FxHashMap<usize, Verdict>,
 }
 
-static VERDICTS: Mutex<Option<Verdicts>> = Mutex::new(None);
+static VERDICTS: Lock<Option<Verdicts>, { rank::LEAF }> = Lock::new(None);
 
 /// Looks for the objects that the application owns now. It ends as soon as it has found them all.
 pub fn note_kept(graph: &Graph, moment: Moment) {
@@ -58,7 +58,7 @@ pub fn judge(graph: &Graph, leaks: &mut [Leak]) {
     }
     let handles = leaks.iter().flat_map(|leak| &leak.handles).map(|&handle| handle as usize);
     look_for(graph, handles.collect(), Moment::ExitEnd);
-    let Some(verdicts) = lock(&VERDICTS).take() else { return };
+    let Some(verdicts) = VERDICTS.lock().take() else { return };
     for leak in leaks.iter_mut().filter(|leak| !leak.handles.is_empty()) {
         let each = || leak.handles.iter().map(|&handle| verdicts.by_handle.get(&(handle as usize)).copied());
         if each().any(|verdict| verdict.is_none()) {
@@ -74,7 +74,7 @@ pub fn judge(graph: &Graph, leaks: &mut [Leak]) {
 
 fn look_for(graph: &Graph, mut handles: Vec<usize>, moment: Moment) {
     // Another thread may be searching, or have been when this process was forked.
-    let Ok(mut verdicts) = VERDICTS.try_lock() else { return };
+    let Some(mut verdicts) = VERDICTS.try_lock() else { return };
     let process = std::process::id();
     verdicts.take_if(|verdicts| verdicts.process != process);
     let by_handle =

@@ -1,5 +1,6 @@
 //! Linux with glibc.
 
+pub mod any_call;
 pub mod clock;
 pub mod cpu;
 #[cfg(feature = "cli")]

@@ -69,7 +69,7 @@ fn rank(kind: Kind) -> u8 {
         Kind::Context => 1,
         Kind::Queue | Kind::Program => 2,
         Kind::Kernel | Kind::CommandBuffer => 3,
-        Kind::Svm | Kind::Usm | Kind::Sampler | Kind::Pipe | Kind::Semaphore => 4,
+        Kind::Svm | Kind::Usm | Kind::Sampler | Kind::Pipe | Kind::Semaphore | Kind::Accelerator => 4,
         Kind::Buffer | Kind::SubBuffer | Kind::Image => 5,
         Kind::Event => 6,
     }

@@ -1,0 +1,87 @@
+//! Checks the handles among a call's arguments.
+
+use super::call::{Call, CallState, Row};
+use super::driver::{self, Valid};
+use super::entry::ABSENT;
+use super::types::Role;
+use crate::graph::{Class, ContextId, Handle, Parameter, Purpose, Refusal};
+
+impl<R: Row> Call<'_, R> {
+    /// Returns whether the call goes on.
+    #[inline]
+    pub fn admit(&mut self, purpose: Purpose) -> bool {
+        self.entry().has_one_context && self.surely_owns_all() || self.vet_all(purpose)
+    }
+
+    /// Whether every handle is plainly owned, whatever its context.
+    #[inline]
+    pub fn surely_owns_all(&self) -> bool {
+        let (entry, graph) = (self.entry(), &self.state.graph);
+        let owns_all = |at, class| self.handles(entry, at).iter().all(|&handle| graph.surely_owns(handle, class));
+        entry.handle_positions().all(|at| match entry.roles[at] {
+            Role::Handle(class) => graph.surely_owns(self.argument(at), class),
+            // The graph is told of one queue only, and would not notice another's context.
+            Role::Handles(Class::Queue) => false,
+            Role::Handles(class) => owns_all(at, class),
+            _ => owns_all(at, Class::Event),
+        })
+    }
+}
+
+impl CallState<'_> {
+    /// Judges each handle, and whether they are all of one context.
+    #[inline(never)]
+    pub fn vet_all(&mut self, purpose: Purpose) -> bool {
+        let entry = self.row();
+        let mut first: Option<(Handle, ContextId)> = None;
+        for at in entry.handle_positions() {
+            let (name, role, single) = (entry.signature.parameters[at], entry.roles[at], [self.argument(at)]);
+            let (class, handles) = match role {
+                Role::Handle(class) => (class, &single[..]),
+                Role::Handles(class) => (class, self.handles(entry, at)),
+                _ => (Class::Event, self.handles(entry, at)),
+            };
+            let was_refused = self.op.refusal.is_some();
+            for (nth, &handle) in handles.iter().enumerate() {
+                let parameter =
+                    if role == Role::Handle(class) { Parameter::Named(name) } else { Parameter::Element(name, nth) };
+                match (self.vet(handle, class, parameter, purpose), first) {
+                    (None | Some(ContextId::NONE), _) => {}
+                    (Some(context), None) => first = Some((handle, context)),
+                    (Some(context), Some((first, its_context))) if context != its_context => {
+                        self.graph(|graph, op| graph.report_mismatch(op, first, handle, parameter));
+                    }
+                    _ => {}
+                }
+            }
+            if role == Role::WaitList && entry.event != ABSENT && !was_refused && self.op.refusal.is_some() {
+                self.op.refusal = Some(Refusal::WaitList);
+            }
+        }
+        self.op.refusal.is_none()
+    }
+
+    /// Checks one handle, and returns its context if it is usable. NULL has a defined error code, so it passes.
+    pub fn vet(&mut self, handle: Handle, class: Class, parameter: Parameter, purpose: Purpose) -> Option<ContextId> {
+        if handle == 0 {
+            return None;
+        }
+        if matches!(class, Class::Platform | Class::Device) && !self.graph(|graph, _| graph.knows(handle)) {
+            // Another loader in the process, or a query that we do not know, may have handed it out.
+            let (platforms, devices) = driver::all_platforms_and_devices();
+            self.borrow(&platforms, Class::Platform);
+            self.borrow(&devices, Class::Device);
+        }
+        self.graph(|graph, op| graph.vet(op, handle, class, parameter, purpose))
+    }
+
+    pub fn borrow(&mut self, handles: &[Handle], class: Class) {
+        self.graph(|graph, op| handles.iter().for_each(|&handle| graph.borrow(op, handle, class)));
+    }
+
+    /// The handle as one that we may ask the driver about, if the application owns it.
+    pub fn if_owned(&mut self, handle: Handle, class: Class) -> Option<Valid> {
+        // SAFETY: the application's reference keeps it valid.
+        self.graph(|graph, _| graph.context_of_owned(handle, class)).map(|_| unsafe { Valid::new(handle) })
+    }
+}

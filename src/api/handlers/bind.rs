@@ -1,0 +1,103 @@
+//! The calls that set a kernel's arguments.
+
+use crate::api::call::{Call, Row};
+use crate::api::driver::{self, Valid};
+use crate::api::types::Words;
+use crate::graph::{ExecInfo, Handle, IndirectAccess, PointerType, Purpose, Target};
+use opencl_sys as cl;
+
+/// An `arg_value` that may hold a handle, or that is NULL.
+#[derive(Clone, Copy)]
+pub struct HandleSized {
+    address: usize,
+    content: Handle,
+}
+
+/// A value of another size than a handle's neither is an object nor can replace one.
+#[inline]
+pub fn is_scalar(size: usize, address: usize) -> bool {
+    size != size_of::<Handle>() && address != 0
+}
+
+/// # Safety
+/// `value` is NULL or has `size` bytes.
+#[inline]
+pub unsafe fn handle_sized(size: usize, value: Words) -> Option<HandleSized> {
+    // SAFETY: it is NULL or has the size of a handle.
+    (!is_scalar(size, value.address()))
+        .then(|| HandleSized { address: value.address(), content: unsafe { value.read() }.unwrap_or(0) })
+}
+
+/// What a `clSetKernelExecInfo` call means for lifetimes.
+///
+/// # Safety
+/// `value` is NULL or has `size` bytes.
+pub unsafe fn exec_info<'call>(name: u32, size: usize, value: Words<'call>) -> Option<ExecInfo<'call>> {
+    // SAFETY: no more than `size` bytes are read.
+    let pointers = |of_type| ExecInfo::Pointers(of_type, unsafe { value.slice(size / size_of::<usize>()) });
+    // SAFETY: as above.
+    let is_on = || size >= size_of::<u32>() && unsafe { value.read::<u32>() }.is_some_and(|is_on| is_on != 0);
+    let indirect = |access| ExecInfo::Indirect { access, is_on: is_on() };
+    Some(match name {
+        cl::CL_KERNEL_EXEC_INFO_SVM_PTRS | cl::CL_KERNEL_EXEC_INFO_SVM_PTRS_ARM => pointers(PointerType::Svm),
+        cl::CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL => pointers(PointerType::Usm),
+        cl::CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT => pointers(PointerType::DeviceAddress),
+        cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM | cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM_ARM => {
+            indirect(IndirectAccess::SYSTEM)
+        }
+        cl::CL_KERNEL_EXEC_INFO_SVM_INDIRECT_ACCESS_KHR => indirect(IndirectAccess::SVM),
+        cl::CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL => indirect(IndirectAccess::HOST_USM),
+        cl::CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL => indirect(IndirectAccess::DEVICE_USM),
+        cl::CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL => indirect(IndirectAccess::SHARED_USM),
+        _ => return None,
+    })
+}
+
+impl<R: Row> Call<'_, R> {
+    pub fn set_argument(&mut self, kernel: Handle, index: u32, value: Option<HandleSized>) {
+        let target = Target::Kernel(kernel);
+        let has_changed = self.admit(Purpose::Use) && value.is_some_and(|value| self.bind(target, index, value));
+        if !self.forward() && has_changed {
+            self.graph(|graph, op| graph.unbind(op, target, index));
+        }
+    }
+
+    /// Returns whether there is anything to take back if the driver refuses.
+    #[inline]
+    pub fn bind(&mut self, target: Target, index: u32, HandleSized { address, content }: HandleSized) -> bool {
+        if content != 0 {
+            self.take_stack();
+        }
+        // SAFETY: the graph only asks about a kernel that is alive.
+        let describe = |kernel| driver::argument_type(unsafe { Valid::new(kernel) }, index);
+        self.graph(|graph, op| {
+            !graph.vet_argument_address(op, address) && graph.bind(op, target, index, content, describe)
+        })
+    }
+}
+
+impl Call<'_> {
+    pub fn set_pointer_argument(&mut self, kernel: Handle, index: u32, address: usize, of_type: PointerType) {
+        self.take_stack();
+        let target = Target::Kernel(kernel);
+        let has_changed =
+            self.admit(Purpose::Use) && self.graph(|graph, op| graph.bind_pointer(op, target, index, address, of_type));
+        if !self.forward() && has_changed {
+            self.graph(|graph, op| graph.unbind(op, target, index));
+        }
+    }
+
+    pub fn set_exec_info(&mut self, kernel: Handle, info: Option<ExecInfo>) {
+        let Some(info) = info else {
+            self.plain();
+            return;
+        };
+        self.take_stack();
+        if self.admit(Purpose::Use) {
+            self.graph(|graph, op| graph.vet_exec_info(op, Target::Kernel(kernel), &info));
+        }
+        if self.forward() {
+            self.graph(|graph, op| graph.set_exec_info(op, Target::Kernel(kernel), &info));
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The calls that enqueue commands.
+
+use super::regions::{around_pixels, bytes, within_pixels};
+use crate::api::call::{Call, Row};
+use crate::api::driver::Valid;
+use crate::api::types::{Role, SizeOut};
+use crate::graph::{Accepted, Action, Class, Handle, Map, Order, Proof, Purpose, Region, Span, Ticket, Work};
+use crate::rules::Kind;
+use opencl_sys as cl;
+
+/// Describes the mapping that a returned pointer opens.
+type Mapped<'a> = Option<&'a dyn Fn(usize) -> Map>;
+
+impl<'call, R: Row> Call<'call, R> {
+    /// What the parameter types say about a command.
+    #[inline]
+    pub fn work(&self) -> Work<'call> {
+        let entry = self.entry();
+        let is_blocking = self.optional(entry.blocking) as u32 != 0;
+        let mut work = Work { call: entry.signature.name, queue: self.argument(0), is_blocking, ..Work::default() };
+        let mut named = 0;
+        for at in entry.handle_positions() {
+            match entry.roles[at] {
+                Role::Handle(Class::Queue) | Role::Handles(Class::Queue) => {}
+                Role::Handle(_) => {
+                    work.named[named] = self.argument(at);
+                    named += usize::from(self.argument(at) != 0);
+                }
+                Role::Handles(_) => work.listed = self.handles(entry, at),
+                _ => work.waits = self.handles(entry, at),
+            }
+        }
+        work
+    }
+
+    /// `details` adds what the types do not say.
+    #[inline]
+    pub fn enqueue(
+        &mut self,
+        details: impl for<'w> FnOnce(&'w mut Work<'call>) -> &'w mut Work<'call>,
+    ) -> Option<Ticket> {
+        let mut work = self.work();
+        self.enqueue_work(details(&mut work), None)
+    }
+
+    pub fn enqueue_work(&mut self, work: &Work, mapped: Mapped) -> Option<Ticket> {
+        let ticket = self.prepare(work);
+        self.submit(work, ticket, mapped)
+    }
+
+    /// Checks a command and puts it on the timeline.
+    #[inline]
+    pub fn prepare(&mut self, work: &Work) -> Option<Ticket> {
+        self.take_stack();
+        if work.is_blocking {
+            self.may_block();
+        }
+        let are_owned = self.surely_owns_all();
+        if !are_owned && !self.vet_all(Purpose::Use) {
+            return None;
+        }
+        let ticket = self.graph(|graph, op| graph.enqueue(op, work));
+        // The graph has looked the objects up, and so tells whether one may be of another context.
+        if are_owned && (self.op.names_other_context || ticket.is_none()) {
+            self.vet_all(Purpose::Use);
+        }
+        ticket
+    }
+
+    /// Forwards a prepared command, and returns its ticket if the driver accepts it.
+    #[inline]
+    pub fn submit(&mut self, work: &Work, ticket: Option<Ticket>, mapped: Mapped) -> Option<Ticket> {
+        let timing = ticket.filter(|_| self.state.options.trace.is_some()).and_then(|ticket| self.timing(ticket));
+        self.needs_event = timing.is_some();
+        // Some drivers only allocate a buffer when a command first uses it.
+        self.forward_with_room(|call| call.status == cl::CL_MEM_OBJECT_ALLOCATION_FAILURE);
+        let is_accepted = self.status == cl::CL_SUCCESS && self.op.refusal.is_none();
+        // SAFETY: the driver has just made it, and the application has not seen the call return.
+        let made = (is_accepted && self.event != 0).then(|| unsafe { Valid::new(self.event) });
+        if !is_accepted || self.optional(self.entry().event) == 0 {
+            self.event = 0;
+        }
+        let (event, status) = (self.event, self.status);
+        let Some(ticket) = ticket.filter(|_| is_accepted) else {
+            // A blocking call fails like this when the work before it has ended abnormally.
+            let has_ended = work.is_blocking && status == cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+            self.graph(|graph, op| match ticket {
+                Some(ticket) => graph.withdraw(op, ticket, work, has_ended),
+                None if op.refusal.is_some() => graph.skipped(op, work),
+                None => graph.adopt(op, event, Kind::Event),
+            });
+            return None;
+        };
+        let map = mapped.map(|mapped| mapped(self.result as usize));
+        let is_upload =
+            work.source.is_some() && work.target.is_none() || map.as_ref().is_some_and(|map| map.for_writing);
+        let proof = work.is_blocking.then_some(if is_upload { Proof::Upload } else { Proof::Wait });
+        self.graph(|graph, op| graph.accept(op, ticket, Accepted { event, map: map.as_ref(), proof }));
+        if let (Some(timing), Some(made)) = (timing, made) {
+            self.watch(timing, made, event == 0);
+        }
+        if let Some(made) = made.filter(|_| proof == Some(Proof::Wait) && event != 0 && self.state.options.audit_driver)
+        {
+            self.audit_ended(made);
+        }
+        Some(ticket)
+    }
+}
+
+impl Call<'_> {
+    pub fn map(&mut self, memory: Handle, flags: u64, region: Region, host_bytes: &dyn Fn() -> usize) {
+        let for_writing = flags & (cl::CL_MAP_WRITE | cl::CL_MAP_WRITE_INVALIDATE_REGION) != 0;
+        let mapped =
+            |pointer: usize| Map { memory, region, for_writing, host: pointer..pointer.saturating_add(host_bytes()) };
+        self.enqueue_work(&self.work(), Some(&mapped));
+    }
+
+    pub fn map_image(&mut self, image: Handle, flags: u64, pixels: Region, pitches: [SizeOut; 2]) {
+        self.map(image, flags, pixels, &|| {
+            around_pixels(0, pixels, pitches.map(|pitch| pitch.get().unwrap_or(0))).hull().end
+        });
+    }
+
+    /// At most the host memory at `base` that `pixels` take.
+    fn span_of_pixels(&mut self, base: usize, image: Handle, pixels: Region, pitches: [usize; 2]) -> Span {
+        let is_image = self.graph(|graph, _| graph.kind_of_owned(image)) == Some(Kind::Image);
+        let image = self.if_owned(image, Class::Memory).filter(|_| is_image);
+        image.map_or(Span::flat(base, 0), |image| within_pixels(base, image, pixels, pitches))
+    }
+
+    pub fn write_image(&mut self, image: Handle, pixels: Region, pointer: usize, pitches: [usize; 2]) {
+        let is_blocking = self.work().is_blocking;
+        let source =
+            if is_blocking { Span::flat(pointer, 0) } else { self.span_of_pixels(pointer, image, pixels, pitches) };
+        self.enqueue(|work| work.writes(image, pixels).uploads("ptr", source));
+    }
+
+    pub fn copy_image_to_buffer(&mut self, image: Handle, pixels: Region, buffer: Handle, offset: usize) {
+        let size = self.span_of_pixels(0, image, pixels, [0, 0]).len();
+        self.enqueue(|work| work.reads(image, pixels).writes(buffer, bytes(offset, size)));
+    }
+
+    pub fn copy_buffer_to_image(&mut self, buffer: Handle, offset: usize, image: Handle, pixels: Region) {
+        let size = self.span_of_pixels(0, image, pixels, [0, 0]).len();
+        self.enqueue(|work| work.reads(buffer, bytes(offset, size)).writes(image, pixels));
+    }
+
+    pub fn signal(&mut self) {
+        let ticket = self.enqueue(|work| work.does(Action::SignalSemaphores).ordered(Order::Handover));
+        self.graph(|graph, op| {
+            if let Some(ticket) = ticket.filter(|&ticket| graph.is_external(ticket)) {
+                graph.lose_track_of(op, ticket);
+            }
+        });
+    }
+
+    /// Gives objects back to another API, through which the application can then wait unseen.
+    pub fn hand_over(&mut self) {
+        if let Some(ticket) = self.enqueue(|work| work.ordered(Order::Handover)) {
+            self.graph(|graph, op| graph.lose_track_of(op, ticket));
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! Setting the arguments of a kernel, or of a launch in a command buffer.
+
+use super::{Context, Graph};
+use crate::graph::checks::allocations::{self, Pointee};
+use crate::graph::checks::{Op, Parameter, Purpose, Refusal};
+use crate::graph::store::{ArgumentType, Arguments, Binding, Class, Flags, Handle, IndirectAccess, Slot, Value};
+use crate::graph::timeline::Pointer;
+use crate::rules::Kind;
+
+/// More than any device takes. Tests pass absurd indices on purpose.
+const MOST_ARGUMENTS: u32 = 8192;
+
+/// Whose arguments are being set.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Kernel(Handle),
+    Recorded { command_buffer: Handle, command: Handle },
+}
+
+/// The family of the call that passes a pointer to a kernel.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PointerType {
+    Svm,
+    /// Any value will do if the kernel does not use it.
+    Usm,
+    /// The same holds for the address of a buffer on a device.
+    DeviceAddress,
+}
+
+pub enum ExecInfo<'a> {
+    /// Replaces the list of this type.
+    Pointers(PointerType, &'a [usize]),
+    Indirect {
+        access: IndirectAccess,
+        is_on: bool,
+    },
+}
+
+/// A target in a locked context.
+#[derive(Clone, Copy)]
+struct Resolved {
+    kernel: Slot,
+    /// The command buffer, and the place in it of the launch.
+    launch: Option<(Slot, usize)>,
+}
+
+enum Attempt {
+    /// Whether the argument has changed.
+    Done(bool),
+    /// The kernel's handle, if the driver can be asked.
+    NeedsType(Option<Handle>),
+    Suspect(Class),
+}
+
+impl Target {
+    fn handle(self) -> Handle {
+        let (Target::Kernel(handle) | Target::Recorded { command_buffer: handle, .. }) = self;
+        handle
+    }
+}
+
+#[inline]
+fn grown_to<T: Clone + Default>(list: &mut Vec<T>, index: u32) -> &mut T {
+    if list.len() <= index as usize {
+        std::hint::cold_path();
+        list.resize(index as usize + 1, T::default());
+    }
+    &mut list[index as usize]
+}
+
+impl Graph {
+    /// Binds the pointer-sized `value`. `describe` asks the driver about the argument of a kernel; it runs
+    /// without a lock, and at most once per argument. Returns whether there is anything to `unbind`.
+    #[inline]
+    pub fn bind(
+        &self,
+        op: &mut Op,
+        target: Target,
+        index: u32,
+        value: Handle,
+        describe: impl Fn(Handle) -> ArgumentType,
+    ) -> bool {
+        let mut learnt = None;
+        loop {
+            match self.with_target(op, target, |context, op, target| context.try_bind(op, target, index, value, learnt))
+            {
+                None => return false,
+                Some(Attempt::Done(has_changed)) => return has_changed,
+                Some(Attempt::Suspect(class)) => return self.bind_suspect(op, target, index, value, class),
+                Some(Attempt::NeedsType(kernel)) => learnt = Some(kernel.map_or(ArgumentType::Undisclosed, &describe)),
+            }
+        }
+    }
+
+    /// `value` is no owned object of `class` in the kernel's context.
+    #[cold]
+    fn bind_suspect(&self, op: &mut Op, target: Target, index: u32, value: Handle, class: Class) -> bool {
+        let at = Parameter::KernelArgument(index);
+        let own = [Class::Kernel, Class::CommandBuffer]
+            .into_iter()
+            .find_map(|class| self.context_of_owned(target.handle(), class));
+        if self.vet(op, value, class, at, Purpose::Use).zip(own).is_some_and(|(other, own)| other.differs_from(own)) {
+            self.report_mismatch(op, target.handle(), value, at);
+        }
+        let has_changed = self.with_target(op, target, |context, op, target| {
+            let slot = context.store.find(value).filter(|&slot| class.admits(context.store[slot].kind));
+            let value = slot.map_or(Value::Other, |slot| {
+                Value::Object(Binding { is_reported: true, ..context.binding(op, target, slot) })
+            });
+            context.replace_unless_refused(op, target, index, value)
+        });
+        has_changed == Some(true)
+    }
+
+    /// Returns whether there is anything to `unbind`.
+    pub fn bind_pointer(&self, op: &mut Op, target: Target, index: u32, address: usize, of_type: PointerType) -> bool {
+        let has_changed = self.with_target(op, target, |context, op, target| {
+            let pointee = context.judge_pointer(op, "arg_value", address, of_type, Refusal::ArgumentValue);
+            let value = context.pointer_value(op, target, address, pointee, of_type);
+            index < MOST_ARGUMENTS && context.replace_unless_refused(op, target, index, value)
+        });
+        has_changed == Some(true)
+    }
+
+    /// The driver refused the new value.
+    #[cold]
+    pub fn unbind(&self, op: &mut Op, target: Target, index: u32) {
+        self.with_target(op, target, |context, _, target| {
+            if let Some(argument) = context.arguments(target).map(|all| grown_to(&mut all.by_index, index)) {
+                std::mem::swap(&mut argument.value, &mut argument.previous);
+            }
+        });
+    }
+
+    /// Before the driver sees it: reports the freed ones among its pointers.
+    pub fn vet_exec_info(&self, op: &mut Op, target: Target, info: &ExecInfo) {
+        let &ExecInfo::Pointers(of_type, pointers) = info else { return };
+        self.with_target(op, target, |context, op, _| {
+            for &address in pointers {
+                context.judge_pointer(op, "param_value", address, of_type, Refusal::Pointer);
+            }
+        });
+    }
+
+    /// After the driver accepted it.
+    pub fn set_exec_info(&self, op: &mut Op, target: Target, info: &ExecInfo) {
+        self.with_target(op, target, |context, op, target| match *info {
+            ExecInfo::Indirect { access, is_on } => {
+                context.arguments(target).map(|all| all.indirect.set(access, is_on))
+            }
+            ExecInfo::Pointers(of_type, pointers) => {
+                let value_of = |&address: &usize| {
+                    let pointee = context.store.live_allocation_at(address).map_or(Pointee::Host, Pointee::Live);
+                    (of_type as u32, context.pointer_value(op, target, address, pointee, of_type))
+                };
+                let values: Vec<_> = pointers.iter().map(value_of).collect();
+                context.arguments(target).map(|all| {
+                    all.by_exec_info.retain(|&(list, _)| list != of_type as u32);
+                    all.by_exec_info.extend(values);
+                })
+            }
+        });
+    }
+
+    #[inline]
+    fn with_target<T>(
+        &self,
+        op: &mut Op,
+        target: Target,
+        work: impl FnOnce(&mut Context, &mut Op, Resolved) -> T,
+    ) -> Option<T> {
+        self.with_object(target.handle(), op, |context, op, slot| {
+            let resolved = match target {
+                Target::Kernel(_) => Resolved { kernel: slot, launch: None },
+                Target::Recorded { command, .. } => {
+                    let recording = context.store[slot].recording()?;
+                    let &at = recording.mutable_commands.get(&command)?;
+                    Resolved { kernel: recording.launches[at].kernel, launch: Some((slot, at)) }
+                }
+            };
+            (!context.store[slot].is_deleted()).then(|| work(context, op, resolved))
+        })?
+    }
+}
+
+impl Context {
+    #[inline]
+    fn try_bind(
+        &mut self,
+        op: &Op,
+        target: Resolved,
+        index: u32,
+        handle: Handle,
+        learnt: Option<ArgumentType>,
+    ) -> Attempt {
+        let store = &mut self.store;
+        let Some(kernel) = store[target.kernel].kernel_mut().filter(|_| index < MOST_ARGUMENTS) else {
+            return Attempt::Done(false);
+        };
+        let declared = grown_to(&mut kernel.types, index);
+        *declared = declared.or(learnt);
+        let declared = match *declared {
+            _ if handle == 0 => return Attempt::Done(self.replace(target, index, Value::Other)),
+            Some(ArgumentType::Scalar) => return Attempt::Done(self.replace(target, index, Value::Other)),
+            Some(ArgumentType::Object(class)) => Some(class),
+            Some(ArgumentType::Undisclosed) => None,
+            None => return Attempt::NeedsType(store.traits.describes_arguments.then_some(store[target.kernel].handle)),
+        };
+        let slot = store.find(handle);
+        let kind = slot.map(|slot| store[slot].kind).or_else(|| Some(store.process.index.get(handle)?.kind()));
+        let actual = kind.and_then(Class::of).filter(|class| class.can_be_argument());
+        // Drivers declare an accelerator as a sampler.
+        let expected = if actual == Some(Class::Accelerator) { actual } else { declared.or(actual) };
+        let value = match (expected, slot) {
+            (None, _) => Value::Other,
+            (_, Some(slot)) if expected == actual && store[slot].is_owned() => {
+                Value::Object(self.binding(op, target, slot))
+            }
+            (Some(class), _) => return Attempt::Suspect(class),
+        };
+        Attempt::Done(self.replace(target, index, value))
+    }
+
+    #[inline]
+    fn arguments(&mut self, target: Resolved) -> Option<&mut Arguments> {
+        match target.launch {
+            None => self.store[target.kernel].kernel_mut().map(|kernel| &mut kernel.arguments),
+            Some((slot, at)) => self.store[slot].recording_mut().map(|recording| &mut recording.launches[at].arguments),
+        }
+    }
+
+    #[inline]
+    fn replace(&mut self, target: Resolved, index: u32, value: Value) -> bool {
+        let Some(arguments) = self.arguments(target) else { return false };
+        let argument = grown_to(&mut arguments.by_index, index);
+        argument.previous = std::mem::replace(&mut argument.value, value);
+        true
+    }
+
+    fn replace_unless_refused(&mut self, op: &Op, target: Resolved, index: u32, value: Value) -> bool {
+        if op.refusal.is_none() {
+            return self.replace(target, index, value);
+        }
+        // The call should have replaced the old value, so if that is stale it is no second bug.
+        let old = self.arguments(target).and_then(|all| all.by_index.get_mut(index as usize));
+        if let Some(Value::Object(old)) = old.map(|argument| &mut argument.value) {
+            old.is_reported = true;
+        }
+        false
+    }
+
+    #[inline]
+    fn binding(&mut self, op: &Op, target: Resolved, slot: Slot) -> Binding {
+        let store = &mut self.store;
+        store[slot].flags |= Flags::WAS_BOUND;
+        // Some drivers let a kernel hold its arguments.
+        let shared = store[slot].flags & Flags::SHARED;
+        store[target.kernel].flags |= shared;
+        Binding {
+            object: store.id_of(slot),
+            kind: store[slot].kind,
+            site: op.site,
+            may_dangle: false,
+            is_reported: false,
+        }
+    }
+
+    fn judge_pointer(
+        &self,
+        op: &mut Op,
+        name: &'static str,
+        address: usize,
+        of_type: PointerType,
+        refusal: Refusal,
+    ) -> Pointee {
+        if of_type == PointerType::DeviceAddress {
+            return Pointee::Host;
+        }
+        let is_usm = self.store.allocation_at(address).is_some_and(|slot| self.store[slot].kind == Kind::Usm);
+        let refusal = (of_type == PointerType::Svm && !is_usm).then_some(refusal);
+        allocations::judge_pointer(self, op, Pointer { name, address, may_be_host: false }, None, refusal)
+    }
+
+    fn pointer_value(
+        &mut self,
+        op: &Op,
+        target: Resolved,
+        address: usize,
+        pointee: Pointee,
+        of_type: PointerType,
+    ) -> Value {
+        let (slot, is_reported) = match pointee {
+            _ if of_type == PointerType::DeviceAddress => (self.store.buffer_at_device_address(address as u64), false),
+            Pointee::Live(slot) => (Some(slot), false),
+            Pointee::Freed(slot) => (Some(slot), true),
+            Pointee::Host if address != 0 => return Value::HostMemory,
+            Pointee::Host => (None, false),
+        };
+        let Some(slot) = slot else { return Value::Other };
+        let may_dangle = of_type != PointerType::Svm || self.store[slot].kind == Kind::Usm;
+        Value::Object(Binding { may_dangle, is_reported, ..self.binding(op, target, slot) })
+    }
+}

@@ -1,0 +1,187 @@
+//! From an enqueue call to a command. It is put on the timeline before the driver sees it, as callbacks may run and
+//! the call may block, and is taken back if the driver refuses it.
+
+use super::gather::Gatherer;
+use super::{Context, Graph, New};
+use crate::graph::checks::{Op, Shadow};
+use crate::graph::store::{CommandId, ContextId, Flags, Handle, NewObject, ObjectId, Slot};
+use crate::graph::timeline::{Action, Command, Map, Proof, Work};
+use crate::rules::{Change, Kind, Name};
+use smallvec::SmallVec;
+
+/// Past this many on one queue, or twice the backlog limit, the oldest commands are forgotten.
+const REMEMBERED_COMMANDS: u32 = 32 * 1024;
+
+/// A command, as kept outside the graph.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    pub(super) context: ContextId,
+    pub command: CommandId,
+    queue: ObjectId,
+}
+
+/// What the driver made of an enqueue that it accepted.
+#[derive(Clone, Copy)]
+pub struct Accepted<'a> {
+    /// 0 if the application asked for none.
+    pub event: Handle,
+    pub map: Option<&'a Map>,
+    /// Of a blocking call.
+    pub proof: Option<Proof>,
+}
+
+impl Graph {
+    /// `None` if the queue is unknown or the call is refused.
+    #[inline]
+    pub fn enqueue(&self, op: &mut Op, work: &Work) -> Option<Ticket> {
+        self.with_object(work.queue, op, |context, op, queue| context.enqueue(op, queue, work))?
+    }
+
+    #[inline]
+    pub fn accept(&self, op: &mut Op, ticket: Ticket, accepted: Accepted) {
+        let is_done = self.with_context(ticket.context, op, |context, op| {
+            (accepted.event == 0 || context.store.is_free_address(accepted.event))
+                && context.accept(op, ticket, accepted)
+        });
+        if !is_done {
+            self.accept_unusually(op, ticket, accepted);
+        }
+    }
+
+    /// The event's address may be taken, or the queue is gone.
+    #[cold]
+    fn accept_unusually(&self, op: &mut Op, ticket: Ticket, mut accepted: Accepted) {
+        if self.is_handed_out_again(op, accepted.event, &New::of(Kind::Event, 0)) {
+            accepted.event = 0;
+        }
+        if !self.with_context(ticket.context, op, |context, op| context.accept(op, ticket, accepted)) {
+            self.adopt(op, accepted.event, Kind::Event);
+        }
+    }
+
+    /// The driver refused the command. If it `has_ended`, it did so after waiting for the work before it.
+    #[cold]
+    pub fn withdraw(&self, op: &mut Op, ticket: Ticket, work: &Work, has_ended: bool) {
+        self.with_context(ticket.context, op, |context, op| {
+            context.checks.withdrawn(&context.shadow, work, ticket.command);
+            if let Action::Free { pointers, .. } = work.action {
+                context.take_back_frees(op, ticket.command, pointers);
+            }
+            if has_ended {
+                context.complete(op, ticket.command, Proof::Aborted);
+            } else if context.timeline.get(ticket.command).is_some() {
+                context.timeline.take_back_barrier(ticket.command);
+                context.retire(op, ticket.command, Proof::Aborted);
+            }
+        });
+    }
+
+    /// We kept the command from the driver. What it would have done must not be missed as a second bug.
+    #[cold]
+    pub fn skipped(&self, op: &mut Op, work: &Work) {
+        self.with_object(work.queue, op, |context, op, queue| {
+            context.checks.skipped(work);
+            let is_in_order =
+                context.store[queue].queue().is_some_and(|queue| context.timeline[queue.commands].in_order);
+            if let Action::Free { pointers, .. } = work.action {
+                context.excuse_from_leak(pointers, true);
+            } else if work.is_blocking && is_in_order {
+                context.lose_track_of_queue(op, queue);
+            }
+        });
+    }
+
+    /// Whether the command uses an object that another API shares.
+    pub fn is_external(&self, ticket: Ticket) -> bool {
+        self.context(ticket.context).lock().timeline.get(ticket.command).is_some_and(|command| command.is_shared)
+    }
+
+    /// The queue's name and the kernel's, if the queue has profiling.
+    pub fn profiled(&self, ticket: Ticket) -> Option<(Name, Option<String>)> {
+        let Shadow { store, timeline, .. } = &self.context(ticket.context).lock().shadow;
+        let command = timeline.get(ticket.command)?;
+        let kernel = command.function.map(|function| store.function_name(function).to_owned());
+        store[command.queue].queue()?.has_profiling.then(|| (store[command.queue].name(), kernel))
+    }
+}
+
+impl Context {
+    fn enqueue(&mut self, op: &mut Op, queue: Slot, work: &Work) -> Option<Ticket> {
+        let mut command = Command::new(queue, self.store[queue].queue()?.commands, op.site, work);
+        let wants_accesses = self.checks.want_accesses();
+        let runs = Gatherer { shadow: &self.shadow, command: &mut command, wants_accesses }.gather(op, work);
+        self.checks.before_command(&self.shadow, op, work, Some(&command), runs);
+        if op.refusal.is_some() {
+            return None;
+        }
+        let Shadow { store, timeline, .. } = &mut self.shadow;
+        let (id, flags_of_held) = timeline.append(store, command, op.thread);
+        if flags_of_held.contains(Flags::UNSET_USER_EVENT) {
+            self.note_blocked_command(op, id);
+        }
+        self.checks.enqueued(&self.shadow, op, work, id);
+        match work.action {
+            Action::Free { pointers, by_callback } => self.enqueue_frees(op, id, pointers, by_callback),
+            Action::SignalSemaphores => self.note_signal(id),
+            _ => {}
+        }
+        if self.store.process.settings.observed {
+            self.tell_enqueued(id, work.call);
+        }
+        Some(Ticket { context: self.store.id, command: id, queue: self.store.id_of(queue) })
+    }
+
+    #[cold]
+    fn note_signal(&mut self, id: CommandId) {
+        let Shadow { store, timeline, .. } = &mut self.shadow;
+        for held in timeline[id].held() {
+            if store[held].kind == Kind::Semaphore {
+                store[held].command = Some(id.slot);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn tell_enqueued(&self, id: CommandId, call: &'static str) {
+        let (store, command) = (&self.store, &self.timeline[id]);
+        let after: SmallVec<[u64; 8]> = command.after.iter().map(|earlier| earlier.serial).collect();
+        let (queue, kernel) =
+            (store[command.queue].name(), command.function.map(|function| store.function_name(function)));
+        store.process.tell(|| Change::Enqueued { command: id.serial, queue, call, kernel, after: &after });
+    }
+
+    /// The event's address must be free. Returns false, having done nothing, if the queue is gone.
+    fn accept(&mut self, op: &mut Op, ticket: Ticket, Accepted { event, map, proof }: Accepted) -> bool {
+        let Some(queue) = self.store.resolve(ticket.queue) else { return false };
+        let Some(list) = self.store[queue].queue().map(|queue| queue.commands) else { return false };
+        let id = ticket.command;
+        if event != 0 {
+            // A callback or another thread may have retired the command already.
+            let command = self.timeline.get(id);
+            let is_pending = command.is_some();
+            let flags = if command.is_some_and(|command| command.is_shared) { Flags::SHARED } else { Flags::empty() };
+            let parent = self.store[queue].parent;
+            let event = self.add(
+                op,
+                NewObject { handle: event, kind: Kind::Event, parent, bytes: 0, flags, function: None },
+                None,
+            );
+            if is_pending {
+                let Shadow { store, timeline, .. } = &mut self.shadow;
+                timeline.attach_event(store, id, event);
+            }
+        }
+        let proof = proof.or(self.store[queue].has(Flags::RUNS_ON_CALLER).then_some(Proof::Notice));
+        self.checks.accepted(&self.shadow, op, id, queue, map, proof.is_some());
+        let remembered = REMEMBERED_COMMANDS.max(self.store.process.settings.backlog_commands.saturating_mul(2));
+        if let Some(proof) = proof {
+            self.synchronized(op, proof);
+            self.complete(op, id, proof);
+        } else if self.timeline[list].len > remembered
+            && let Some(oldest) = self.timeline.oldest(list)
+        {
+            self.complete(op, oldest, Proof::Lost);
+        }
+        true
+    }
+}

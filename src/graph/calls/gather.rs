@@ -1,0 +1,168 @@
+//! Finds what a new command holds, follows and touches: from the call, its kernel and its command buffer.
+
+use crate::graph::checks::{Later, Op, Shadow};
+use crate::graph::store::{Access, Arguments, ContextId, Flags, Handle, Mode, Recording, Region, Slot, Value};
+use crate::graph::timeline::{Action, Command, Work};
+use crate::rules::Kind;
+
+pub struct Gatherer<'a> {
+    pub shadow: &'a Shadow,
+    pub command: &'a mut Command,
+    /// Whether the footprint gets the accesses.
+    pub wants_accesses: bool,
+}
+
+impl Gatherer<'_> {
+    /// Returns the kernel or the command buffer that the command runs.
+    #[inline]
+    pub fn gather(&mut self, op: &mut Op, work: &Work) -> Option<Slot> {
+        let (store, mut runs) = (&self.shadow.store, None);
+        for handle in work.objects() {
+            let Some(slot) = store.find_alive(handle) else {
+                op.names_other_context = true;
+                continue;
+            };
+            self.uses(slot);
+            let object = &store[slot];
+            if let Some(kernel) = object.kernel() {
+                (runs, self.command.function) = (Some(slot), object.function);
+                self.arguments(&kernel.arguments);
+            } else if let Some(recording) = object.recording() {
+                runs = Some(slot);
+                self.replay(recording);
+            } else if object.kind == Kind::Semaphore && !matches!(work.action, Action::SignalSemaphores) {
+                self.follow_signal(slot);
+            }
+        }
+        for &event in work.waits {
+            self.waits_for(op, event);
+        }
+        if work.names_memory() {
+            self.memory(work);
+        }
+        runs
+    }
+
+    #[inline]
+    fn uses(&mut self, slot: Slot) {
+        let (store, command) = (&self.shadow.store, &mut *self.command);
+        command.hold(slot);
+        command.is_shared |= store[slot].has(Flags::SHARED);
+        // The pictures lead from a buffer to the events of its commands, or from the kernel if it has none.
+        if command.subject.is_none_or(|subject| store[subject.slot].kind == Kind::Kernel) {
+            command.subject = Some(store.id_of(slot));
+        }
+    }
+
+    #[inline]
+    fn accesses(&mut self, access: Access<Slot>) {
+        if self.wants_accesses {
+            self.command.footprint_mut().accesses.push(access);
+        }
+        if access.mode != Mode::Reads
+            && self.shadow.store[access.memory].has(Flags::SHARED)
+            && let Some(storage) = self.shadow.store.host_storage(access.memory)
+        {
+            self.command.footprint_mut().host_writes.push(storage);
+        }
+    }
+
+    #[inline]
+    fn arguments(&mut self, arguments: &Arguments) {
+        let store = &self.shadow.store;
+        if !arguments.indirect.is_empty() {
+            let footprint = self.command.footprint_mut();
+            (footprint.indirect, footprint.reaches_any_memory) = (footprint.indirect | arguments.indirect, true);
+        }
+        for (_, value) in arguments.values() {
+            match value {
+                Value::Other => {}
+                Value::HostMemory => self.command.footprint_mut().reaches_any_memory = true,
+                Value::Object(binding) => {
+                    let Some(slot) = store.resolve(binding.object).filter(|&slot| !store[slot].is_deleted()) else {
+                        continue;
+                    };
+                    self.uses(slot);
+                    if store[slot].is_memory() {
+                        self.accesses(Access { memory: slot, region: Region::Whole, mode: Mode::Unknown });
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn replay(&mut self, recording: &Recording) {
+        let store = &self.shadow.store;
+        for launch in &recording.launches {
+            self.arguments(&launch.arguments);
+        }
+        for &access in &recording.accesses {
+            self.uses(access.memory);
+            self.accesses(access);
+        }
+        if !recording.host_writes.is_empty() {
+            self.command.footprint_mut().host_writes.extend_from_slice(&recording.host_writes);
+        }
+        for slot in recording.allocations.iter().filter_map(|&(id, _, _)| store.resolve(id)) {
+            if store[slot].is_owned() {
+                self.uses(slot);
+            }
+        }
+    }
+
+    #[cold]
+    fn follow_signal(&mut self, semaphore: Slot) {
+        let Shadow { store, timeline, .. } = self.shadow;
+        let signal = timeline.at(store[semaphore].command);
+        self.command.after.extend(signal.filter(|&signal| timeline[signal].held().any(|held| held == semaphore)));
+    }
+
+    #[inline]
+    fn waits_for(&mut self, op: &mut Op, handle: Handle) {
+        let Shadow { store, timeline, .. } = self.shadow;
+        let Some(slot) = store.find(handle) else { return self.waits_for_foreign(op, handle) };
+        let event = &store[slot];
+        if event.kind == Kind::Event && !event.is_deleted() {
+            self.command.hold(slot);
+            self.command.is_shared |= event.has(Flags::SHARED) && event.command.is_some();
+            if let Some(earlier) = timeline.at(event.command) {
+                self.command.after.push(earlier);
+            }
+        }
+    }
+
+    #[cold]
+    fn waits_for_foreign(&self, op: &mut Op, event: Handle) {
+        op.names_other_context = true;
+        // An adopted event may stand for any command.
+        if self.shadow.store.process.index.get(event).is_some_and(|location| location.context() == ContextId::NONE) {
+            op.later(Later::LoseTrackOfAllCommands);
+        }
+    }
+
+    #[inline(never)]
+    fn memory(&mut self, work: &Work) {
+        let store = &self.shadow.store;
+        for &Access { memory, region, mode } in work.accesses.iter().flatten() {
+            if (self.wants_accesses || self.command.is_shared)
+                && let Some(memory) = store.find_alive(memory)
+            {
+                self.accesses(Access { memory, region, mode });
+            }
+        }
+        if let Some(range) = work.host_writes() {
+            self.command.footprint_mut().host_writes.push(range);
+        }
+        for slot in work.all_pointers().filter_map(|pointer| store.allocation_at(pointer.address)) {
+            if self.shadow.is_usable(slot, Some(self.command.queue)) {
+                self.uses(slot);
+            }
+        }
+        if let Action::Free { pointers, by_callback: false } = work.action {
+            for slot in pointers.iter().filter_map(|&address| store.live_allocation_from(address)) {
+                self.uses(slot);
+            }
+        }
+    }
+}

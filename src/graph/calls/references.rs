@@ -1,0 +1,182 @@
+//! Retains, releases and holds. An object is deleted once nothing owns or holds it, and then lets go of what it held.
+
+use super::{Context, Graph};
+use crate::graph::checks::{Later, Op, Refusal, Shadow, handles};
+use crate::graph::store::{Class, ContextId, Detail, Flags, Handle, Slot};
+use crate::rules::{Change, Kind};
+
+/// Past this many released queues with pending commands, the commands of the oldest are forgotten.
+const REMEMBERED_QUEUES: usize = 1024;
+
+impl Graph {
+    /// After the driver accepted the retain, so that our count is never above the driver's.
+    #[inline]
+    pub fn retain(&self, op: &mut Op, handle: Handle, class: Class) {
+        self.with_object(handle, op, |context, op, slot| {
+            if class.admits(context.store[slot].kind) {
+                context.retain(op, slot);
+            }
+        });
+    }
+
+    /// Before the driver hears of it, as it may reuse the address at once.
+    #[inline]
+    pub fn release(&self, op: &mut Op, handle: Handle, class: Class) {
+        self.with_object(handle, op, |context, op, slot| {
+            let object = &mut context.store[slot];
+            if object.has(Flags::UNCOUNTED) || !class.admits(object.kind) {
+                return;
+            }
+            match object.refs {
+                // Another thread has released it since it was vetted.
+                0 => handles::report_double_release(&context.store, op, slot, class),
+                1 => context.release_last(op, slot),
+                _ => {
+                    object.refs -= 1;
+                    object.history.note(op.site, true);
+                }
+            }
+        });
+    }
+
+    /// Drops an object that the application turned out never to have received.
+    pub fn disown(&self, op: &mut Op, handle: Handle) {
+        self.with_object(handle, op, |context, op, slot| {
+            if context.store[slot].is_owned() {
+                context.disown(op, slot);
+            }
+        });
+    }
+}
+
+impl Context {
+    #[inline]
+    pub(super) fn retain(&mut self, op: &mut Op, slot: Slot) {
+        let object = &mut self.store[slot];
+        if object.has(Flags::UNCOUNTED | Flags::DELETED) {
+            return;
+        }
+        object.history.note(op.site, false);
+        if object.is_owned() {
+            object.refs += 1;
+        } else {
+            self.revive(op, slot);
+        }
+    }
+
+    #[cold]
+    pub(super) fn revive(&mut self, op: &mut Op, slot: Slot) {
+        self.store.revive(slot);
+        self.checks.revived(&self.shadow, op, slot);
+        self.store.process.tell(|| Change::Revived { object: self.store[slot].name() });
+    }
+
+    fn release_last(&mut self, op: &mut Op, slot: Slot) {
+        self.checks.last_release(&self.shadow, op, slot);
+        if self.store[slot].has(Flags::UNSET_USER_EVENT) && self.store[slot].work > 0 {
+            self.fail_user_event(slot);
+        }
+        if self.offer_to_quarantine(op, slot) {
+            op.refusal = Some(Refusal::Deferred);
+        }
+        self.store.is_released |= self.store[slot].kind == Kind::Context && self.store.id != ContextId::NONE;
+        self.disown(op, slot);
+    }
+
+    /// Returns whether the quarantine has taken the release over.
+    #[inline]
+    pub(super) fn offer_to_quarantine(&mut self, op: &mut Op, slot: Slot) -> bool {
+        let Shadow { store, quarantine, .. } = &mut self.shadow;
+        let outcome = quarantine.release(store, slot, &mut op.due);
+        if outcome.exceeds_budget {
+            op.later(Later::DrainOthersThan(store.id));
+        }
+        outcome.is_deferred
+    }
+
+    /// Ends the application's ownership of an object that it owns.
+    #[inline]
+    pub(super) fn disown(&mut self, op: &mut Op, slot: Slot) {
+        self.store.disown(slot, op.site);
+        self.checks.disowned(&self.shadow, op, slot);
+        if self.store[slot].is_unheld() {
+            return self.delete(op, slot);
+        }
+        self.store.process.tell(|| Change::Held { object: self.store[slot].name() });
+        if self.store[slot].kind == Kind::Queue {
+            self.note_released_queue(op, slot);
+        }
+    }
+
+    #[cold]
+    fn note_released_queue(&mut self, op: &mut Op, slot: Slot) {
+        self.released_queues.push_back(self.shadow.store.id_of(slot));
+        if self.released_queues.len() > REMEMBERED_QUEUES
+            && let Some(oldest) = self.released_queues.pop_front().and_then(|id| self.store.resolve(id))
+            && !self.store[oldest].is_owned()
+        {
+            self.lose_track_of_queue(op, oldest);
+        }
+    }
+
+    pub(super) fn drop_child_hold(&mut self, op: &mut Op, slot: Slot) {
+        self.store[slot].children -= 1;
+        if self.store[slot].is_unheld() {
+            self.delete(op, slot);
+        }
+    }
+
+    /// Drops the hold of a command or a waiting thread.
+    #[inline]
+    pub(super) fn drop_work_hold(&mut self, op: &mut Op, slot: Slot) {
+        let object = &mut self.store[slot];
+        object.work -= 1;
+        let is_idle = object.refs | object.work == 0;
+        if object.has(Flags::UNSET_USER_EVENT) {
+            self.note_lost_waiter(slot);
+        }
+        if is_idle && self.store[slot].children == 0 {
+            self.delete(op, slot);
+        } else if is_idle {
+            self.checks.idle(&self.shadow, slot);
+        }
+    }
+
+    /// Also deletes each parent that only its child held.
+    fn delete(&mut self, op: &mut Op, slot: Slot) {
+        let mut next = Some(slot);
+        while let Some(slot) = next {
+            let object = &self.store[slot];
+            self.store.process.tell(|| Change::Deleted { object: object.name(), bytes: object.bytes });
+            self.checks.deleted(&self.shadow, slot);
+            if self.store[slot].detail.is_some() {
+                self.release_detail(op, slot);
+            }
+            next = self.store.delete(slot).filter(|&parent| self.store[parent].is_unheld());
+        }
+    }
+
+    #[inline(never)]
+    fn release_detail(&mut self, op: &mut Op, slot: Slot) {
+        // A freed allocation is still judged by its detail.
+        if self.store[slot].kind.is_allocation() {
+            return self.make_postponed_free(op, slot);
+        }
+        match self.store[slot].detail.take().map(|detail| *detail) {
+            Some(Detail::Context(devices)) => {
+                op.later(Later::DropDevices(devices));
+                op.later(Later::ContextDeleted(self.store.id));
+            }
+            Some(Detail::Queue(queue)) => {
+                self.timeline.close_queue(queue.commands);
+                op.later(Later::DropDevices(queue.devices));
+            }
+            Some(Detail::CommandBuffer(recording)) => {
+                for held in recording.holds {
+                    self.drop_child_hold(op, held);
+                }
+            }
+            _ => {}
+        }
+    }
+}

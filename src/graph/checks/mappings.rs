@@ -1,0 +1,301 @@
+//! Open mappings: `release-while-mapped`, `use-while-mapped` and `invalid-unmap`.
+
+use super::{Op, Shadow};
+use crate::graph::explain::{plural, step, title};
+use crate::graph::store::{Access, CommandId, Flags, Handle, Intervals, Mode, Region, Slot, Span, Store};
+use crate::graph::timeline::Map;
+use crate::rules::{Kind, Rule, SiteId};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+/// Of one storage's unmaps that nobody waited for, the older ones are taken as done.
+const REMEMBERED_UNMAPS: usize = 16;
+
+/// The serial of a mapping's map command.
+type MappingId = u64;
+
+#[derive(Default)]
+pub struct Mappings {
+    all: FxHashMap<MappingId, Mapping>,
+    /// Those without an unmap: the memory object, the pointer, and whether it is for writing.
+    open: BTreeSet<(Slot, usize, bool, MappingId)>,
+    by_host_range: Intervals,
+    /// By the memory object that has the storage, so that sub-buffers and their parent meet.
+    by_storage: FxHashMap<Slot, Storage>,
+}
+
+#[derive(Default)]
+struct Storage {
+    for_reading: Intervals,
+    for_writing: Intervals,
+    /// Those whose unmap may be pending, oldest first.
+    closing: Vec<MappingId>,
+}
+
+struct Mapping {
+    access: Access<Slot>,
+    extent: Range<usize>,
+    host: Range<usize>,
+    site: SiteId,
+    map: CommandId,
+    unmap: Option<(CommandId, SiteId)>,
+    /// That it stays open is no bug of its own: a faulty unmap was meant for it, or its map was cancelled.
+    is_excused: bool,
+}
+
+impl Mapping {
+    fn key(&self) -> (Slot, usize, bool, MappingId) {
+        (self.access.memory, self.host.start, self.access.mode == Mode::Writes, self.map.serial)
+    }
+}
+
+impl Storage {
+    fn mapped_for(&mut self, mode: Mode) -> &mut Intervals {
+        if mode == Mode::Writes { &mut self.for_writing } else { &mut self.for_reading }
+    }
+}
+
+fn storage_of(store: &Store, memory: Slot) -> Slot {
+    store.lineage(memory).take_while(|&slot| store[slot].is_memory()).last().unwrap_or(memory)
+}
+
+/// The bytes of the storage that an access covers, as far as we can tell.
+fn in_storage(store: &Store, access: &Access<Slot>) -> Region {
+    let sub_buffer =
+        store.lineage(access.memory).map(|slot| &store[slot]).find(|object| object.kind == Kind::SubBuffer);
+    let mut span = match (access.region, sub_buffer) {
+        (Region::Bytes(span), _) => span,
+        (_, Some(sub_buffer)) => Span::flat(0, sub_buffer.bytes as usize),
+        (_, None) => return Region::Whole,
+    };
+    span.start = span.start.saturating_add(sub_buffer.and_then(|part| part.memory()).map_or(0, |part| part.offset));
+    Region::Bytes(span)
+}
+
+/// A range that overlaps that of every other access to the same storage which this one touches.
+fn extent(store: &Store, access: &Access<Slot>) -> Range<usize> {
+    let range = match (access.region, in_storage(store, access)) {
+        (Region::Pixels { origin, size }, _) if storage_of(store, access.memory) == access.memory => {
+            let position = |[x, y, z]: [usize; 3]| {
+                [z, y, x].iter().fold(0usize, |sum, &at| sum.saturating_mul(1 << 21).saturating_add(at))
+            };
+            let last = [0, 1, 2].map(|axis| origin[axis].saturating_add(size[axis].saturating_sub(1)));
+            position(origin)..position(last).saturating_add(1)
+        }
+        (_, Region::Bytes(span)) => span.hull(),
+        _ => 0..usize::MAX,
+    };
+    let start = range.start.min(usize::MAX - 1);
+    start..range.end.max(start + 1)
+}
+
+fn touches(store: &Store, access: &Access<Slot>, mapped: &Access<Slot>) -> bool {
+    if access.memory == mapped.memory {
+        access.region.touches(&mapped.region)
+    } else {
+        in_storage(store, access).touches(&in_storage(store, mapped))
+    }
+}
+
+/// A faulty unmap of the pointer just past a mapping's end is meant for it too.
+fn with_end(host: &Range<usize>) -> Range<usize> {
+    host.start..host.end.saturating_add(1)
+}
+
+impl Mappings {
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub fn map(&mut self, shadow: &Shadow, op: &Op, id: CommandId, map: &Map) {
+        let store = &shadow.store;
+        let Some(memory) = store.find_alive(map.memory) else { return };
+        let access =
+            Access { memory, region: map.region, mode: if map.for_writing { Mode::Writes } else { Mode::Reads } };
+        let (extent, host) = (extent(store, &access), map.host.clone());
+        self.by_storage
+            .entry(storage_of(store, memory))
+            .or_default()
+            .mapped_for(access.mode)
+            .insert(&extent, id.serial);
+        self.by_host_range.insert(&with_end(&host), id.serial);
+        let mapping = Mapping { access, extent, host, site: op.site, map: id, unmap: None, is_excused: false };
+        self.open.insert(mapping.key());
+        self.all.insert(id.serial, mapping);
+    }
+
+    /// Returns the host memory of the mapping that the command `id` closes.
+    pub fn unmap(
+        &mut self,
+        shadow: &Shadow,
+        op: &mut Op,
+        id: CommandId,
+        memory: Handle,
+        pointer: usize,
+    ) -> Option<Range<usize>> {
+        let store = &shadow.store;
+        let memory = store.find_alive(memory).filter(|&slot| !store[slot].has(Flags::UNCOUNTED))?;
+        let storage = storage_of(store, memory);
+        self.forget_finished_unmaps(shadow, storage);
+        // Two maps may return one pointer. Closing the writable one first errs towards silence.
+        if let Some(&key) =
+            self.open.range((memory, pointer, false, 0)..=(memory, pointer, true, MappingId::MAX)).next_back()
+        {
+            self.open.remove(&key);
+            self.by_storage.get_mut(&storage)?.closing.push(key.3);
+            let mapping = self.all.get_mut(&key.3)?;
+            mapping.unmap = Some((id, op.site));
+            return Some(mapping.host.clone());
+        }
+        // NULL has a defined error code, and tests pass it on purpose.
+        if pointer != 0 {
+            let same =
+                self.closing(storage).rfind(|closing| closing.access.memory == memory && closing.host.start == pointer);
+            let earlier =
+                same.and_then(|same| same.unmap).map(|(_, site)| step("this pointer was already unmapped", site));
+            let message = format!("the unmapped pointer is no open mapping of {}", title(store, memory));
+            op.report(
+                op.finding(store, Rule::InvalidUnmap, memory, message, "unmapped").creation_of(memory).steps(earlier),
+            );
+            self.excuse_at(pointer);
+        }
+        None
+    }
+
+    /// The driver refused the unmap command `id`.
+    pub fn reopen(&mut self, shadow: &Shadow, memory: Handle, id: CommandId) {
+        let storage = shadow.store.find_alive(memory).map(|memory| storage_of(&shadow.store, memory));
+        let Some(storage) = storage.and_then(|storage| self.by_storage.get_mut(&storage)) else { return };
+        let is_refused = |closing: &MappingId| self.all[closing].unmap.is_some_and(|(unmap, _)| unmap == id);
+        let Some(at) = storage.closing.iter().position(is_refused) else { return };
+        if let Some(mapping) = self.all.get_mut(&storage.closing.remove(at)) {
+            mapping.unmap = None;
+            self.open.insert(mapping.key());
+        }
+    }
+
+    pub fn excuse_at(&mut self, pointer: usize) {
+        for id in self.by_host_range.overlapping(pointer..pointer.saturating_add(1)) {
+            self.all.entry(id).and_modify(|mapping| mapping.is_excused = true);
+        }
+    }
+
+    /// A user event has failed, so these maps may never happen.
+    pub fn excuse_pending_maps(&mut self, shadow: &Shadow) {
+        for mapping in self.all.values_mut() {
+            mapping.is_excused |= shadow.timeline.get(mapping.map).is_some();
+        }
+    }
+
+    #[inline]
+    pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId) {
+        if let Some(footprint) = &shadow.timeline[id].footprint {
+            self.check_accesses(shadow, op, id, &footprint.accesses);
+        }
+    }
+
+    fn check_accesses(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, accesses: &[Access<Slot>]) {
+        for access in accesses {
+            self.forget_finished_unmaps(shadow, storage_of(&shadow.store, access.memory));
+            if let Some(mapping) = self.conflict(shadow, id, access) {
+                return report_use(&shadow.store, op, access, mapping);
+            }
+        }
+    }
+
+    /// A mapping that may be open when the command starts. A kernel only conflicts as a reader would.
+    fn conflict(&self, shadow: &Shadow, id: CommandId, access: &Access<Slot>) -> Option<&Mapping> {
+        let Shadow { store, timeline, .. } = shadow;
+        let (storage, extent) = (self.by_storage.get(&storage_of(store, access.memory))?, extent(store, access));
+        let readers = storage.for_reading.overlapping(if access.mode == Mode::Writes { extent.clone() } else { 0..0 });
+        let mut near = storage.for_writing.overlapping(extent).chain(readers).map(|mapping| &self.all[&mapping]);
+        near.find(|mapping| {
+            // A user event can order commands in ways that we cannot see.
+            let may_be_reordered = || {
+                !timeline.on_one_in_order_queue(id, mapping.map)
+                    && (timeline.is_blocked(store, id) || timeline.is_blocked(store, mapping.map))
+            };
+            !mapping.is_excused
+                && touches(store, access, &mapping.access)
+                && mapping.unmap.is_none_or(|(unmap, _)| !timeline.is_ordered(unmap, id))
+                && !may_be_reordered()
+        })
+    }
+
+    #[inline]
+    pub fn last_release(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
+        if !self.is_empty() && shadow.store[slot].is_memory() {
+            self.check_release(&shadow.store, op, slot);
+        }
+    }
+
+    fn check_release(&mut self, store: &Store, op: &mut Op, slot: Slot) {
+        let open: Vec<_> = self.open_of(slot).filter(|id| !self.all[id].is_excused).collect();
+        let Some(last) = open.iter().max() else { return };
+        let mappings = plural(open.len() as u64, "mapping");
+        let message = format!("{} loses its last reference with {mappings} open", title(store, slot));
+        let draft = op.finding(store, Rule::ReleaseWhileMapped, slot, message, "released");
+        op.report(draft.creation_of(slot).step(step("and mapped", self.all[last].site)));
+        self.forget_mappings_of(store, slot);
+    }
+
+    #[inline]
+    pub fn deleted(&mut self, shadow: &Shadow, slot: Slot) {
+        if !self.is_empty() && shadow.store[slot].is_memory() {
+            self.forget_mappings_of(&shadow.store, slot);
+        }
+    }
+
+    fn open_of(&self, memory: Slot) -> impl Iterator<Item = MappingId> + '_ {
+        self.open.range((memory, 0, false, 0)..).take_while(move |key| key.0 == memory).map(|key| key.3)
+    }
+
+    fn closing(&self, storage: Slot) -> impl DoubleEndedIterator<Item = &Mapping> {
+        self.by_storage.get(&storage).into_iter().flat_map(|storage| &storage.closing).map(|id| &self.all[id])
+    }
+
+    fn forget_mappings_of(&mut self, store: &Store, memory: Slot) {
+        let storage = storage_of(store, memory);
+        let closing = self.closing(storage).filter(|closing| closing.access.memory == memory);
+        for id in self.open_of(memory).chain(closing.map(|closing| closing.map.serial)).collect::<Vec<_>>() {
+            self.forget(storage, id);
+        }
+    }
+
+    fn forget_finished_unmaps(&mut self, shadow: &Shadow, storage: Slot) {
+        let is_over = |(age, closing): &(usize, &Mapping)| {
+            *age >= REMEMBERED_UNMAPS || closing.unmap.is_some_and(|(unmap, _)| shadow.timeline.get(unmap).is_none())
+        };
+        let over = self.closing(storage).rev().enumerate().filter(is_over).map(|(_, closing)| closing.map.serial);
+        for id in over.collect::<Vec<_>>() {
+            self.forget(storage, id);
+        }
+    }
+
+    fn forget(&mut self, slot: Slot, id: MappingId) {
+        let (Some(mapping), Some(storage)) = (self.all.remove(&id), self.by_storage.get_mut(&slot)) else { return };
+        self.open.remove(&mapping.key());
+        self.by_host_range.remove(&with_end(&mapping.host), id);
+        storage.mapped_for(mapping.access.mode).remove(&mapping.extent, id);
+        storage.closing.retain(|&closing| closing != id);
+        if storage.for_reading.is_empty() && storage.for_writing.is_empty() {
+            self.by_storage.remove(&slot);
+        }
+    }
+}
+
+fn report_use(store: &Store, op: &mut Op, access: &Access<Slot>, mapping: &Mapping) {
+    let (used, mapped) = (title(store, access.memory), title(store, mapping.access.memory));
+    let purpose = if mapping.access.mode == Mode::Writes { "writing" } else { "reading" };
+    let verb = if access.mode == Mode::Writes { "writes" } else { "uses" };
+    let which =
+        if mapping.access.memory == access.memory { "it".to_owned() } else { format!("{mapped}, which overlaps it,") };
+    let message = format!("a command {verb} {used} while {which} is mapped for {purpose}");
+    let draft = op
+        .finding(store, Rule::UseWhileMapped, access.memory, message, "enqueued")
+        .step(step(format!("{mapped} was mapped for {purpose}"), mapping.site))
+        .steps(mapping.unmap.map(|(_, site)| step("nothing orders the command after the unmap", site)))
+        .involving(mapping.access.memory);
+    op.report(draft);
+}

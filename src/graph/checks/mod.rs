@@ -1,0 +1,231 @@
+//! The rules, one family to a file. A check is a struct that owns its state, or plain functions if it has none. It
+//! reads the [`Shadow`], and writes only to itself and to the [`Op`].
+//!
+//! Each method of [`Checks`] is a moment in the life of an object or a command, and lists who hears of it. The checks
+//! that answer a question of one call, such as whether a handle is valid, are in the public modules.
+
+pub mod allocations;
+mod backlog;
+pub mod callbacks;
+mod census;
+pub mod driver;
+mod growth;
+pub mod handles;
+pub mod host_memory;
+mod kernel_arguments;
+pub mod leaks;
+mod mappings;
+mod op;
+pub mod pending_at_exit;
+mod shadow;
+mod user_events;
+
+pub use handles::{Parameter, Purpose};
+pub use op::{Later, Op, RecentContext, Refusal};
+pub use shadow::Shadow;
+
+use crate::graph::store::{CommandId, Slot};
+use crate::graph::timeline::{Action, Command, Map, Proof, Work};
+
+/// What the checks keep for the whole process.
+#[derive(Default)]
+pub struct ProcessWide {
+    trends: growth::Trends,
+    transfer_clock: host_memory::Clock,
+    pub pending_verdict: pending_at_exit::Verdict,
+}
+
+/// The checks of one context.
+pub struct Checks {
+    process: &'static ProcessWide,
+    allocations: allocations::QueuedFrees,
+    backlog: backlog::Backlog,
+    census: census::Census,
+    growth: growth::Growth,
+    host_memory: host_memory::HostMemory,
+    mappings: mappings::Mappings,
+    user_events: user_events::UserEvents,
+}
+
+impl Checks {
+    pub fn new(process: &'static ProcessWide) -> Checks {
+        Checks {
+            process,
+            allocations: Default::default(),
+            backlog: Default::default(),
+            census: Default::default(),
+            growth: growth::Growth::new(&process.trends),
+            host_memory: host_memory::HostMemory::new(&process.transfer_clock),
+            mappings: Default::default(),
+            user_events: Default::default(),
+        }
+    }
+
+    /// The context was deleted long ago, and its place goes to another.
+    pub fn context_forgotten(&mut self, shadow: &Shadow) {
+        self.growth.free_cells(shadow);
+        *self = Checks { census: std::mem::take(&mut self.census), ..Checks::new(self.process) };
+    }
+
+    #[inline]
+    pub fn created(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
+        self.census.created(shadow, slot);
+        self.growth.created(shadow, op, slot);
+    }
+
+    /// The application is about to release its last reference.
+    #[inline]
+    pub fn last_release(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
+        user_events::last_release(shadow, op, slot);
+        self.mappings.last_release(shadow, op, slot);
+    }
+
+    /// The application no longer owns the object, by a release, a free or the reuse of its address.
+    #[inline]
+    pub fn disowned(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
+        self.growth.disowned(shadow, op, slot);
+        self.backlog.disowned(shadow, slot);
+    }
+
+    /// The application owns an object again that it had released.
+    pub fn revived(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
+        self.backlog.no_longer_kept_by_work(shadow, slot);
+        self.growth.revived(shadow, op, slot);
+    }
+
+    /// The last command that held a released object has been retired, but children still hold it.
+    pub fn idle(&mut self, shadow: &Shadow, slot: Slot) {
+        self.backlog.no_longer_kept_by_work(shadow, slot);
+    }
+
+    /// Nothing holds the object, and it is about to be deleted. It still has its parent and its detail.
+    #[inline]
+    pub fn deleted(&mut self, shadow: &Shadow, slot: Slot) {
+        self.backlog.deleted(shadow, slot);
+        self.census.deleted(shadow, slot);
+        self.mappings.deleted(shadow, slot);
+        self.user_events.closed(shadow, slot);
+    }
+
+    /// Whether commands must come with the accesses of their footprint, which most programs need not pay for.
+    pub fn want_accesses(&self) -> bool {
+        !self.mappings.is_empty()
+    }
+
+    /// A call is about to enqueue `command`, or to record it in a command buffer, and can still be refused.
+    /// `runs` is the kernel or the command buffer that it runs.
+    #[inline]
+    pub fn before_command(
+        &mut self,
+        shadow: &Shadow,
+        op: &mut Op,
+        work: &Work,
+        command: Option<&Command>,
+        runs: Option<Slot>,
+    ) {
+        let queue = command.map(|command| command.queue);
+        kernel_arguments::before_command(shadow, op, runs, queue);
+        allocations::before_command(shadow, op, work, queue);
+    }
+
+    /// The command is on the timeline, and the driver is about to see it.
+    #[inline]
+    pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, work: &Work, id: CommandId) {
+        self.census.enqueued(shadow, id);
+        self.host_memory.enqueued(shadow, work, id);
+        self.mappings.enqueued(shadow, op, id);
+        if let Action::Unmap { memory, pointer } = work.action
+            && let Some(host) = self.mappings.unmap(shadow, op, id, memory, pointer)
+        {
+            self.host_memory.command_writes(id, host);
+        }
+    }
+
+    /// The driver has accepted a command of `queue`. If the call blocked, `synchronized` and `retired` follow.
+    #[inline]
+    pub fn accepted(
+        &mut self,
+        shadow: &Shadow,
+        op: &mut Op,
+        id: CommandId,
+        queue: Slot,
+        map: Option<&Map>,
+        has_ended: bool,
+    ) {
+        if let Some(map) = map {
+            self.mappings.map(shadow, op, id, map);
+            if shadow.timeline.get(id).is_some() {
+                self.host_memory.command_writes(id, map.host.clone());
+            }
+        }
+        if !has_ended {
+            self.backlog.accepted(shadow, op, queue);
+        }
+    }
+
+    /// The driver has refused the command, which is about to be retired.
+    pub fn withdrawn(&mut self, shadow: &Shadow, work: &Work, id: CommandId) {
+        if let Action::Unmap { memory, .. } = work.action {
+            self.mappings.reopen(shadow, memory, id);
+        }
+    }
+
+    /// We kept a faulty call from the driver. What it would have done must not be missed as a second bug.
+    pub fn skipped(&mut self, work: &Work) {
+        if let Action::Unmap { pointer, .. } = work.action {
+            self.mappings.excuse_at(pointer);
+        }
+    }
+
+    /// The application has waited, or learnt in another way that something has ended.
+    #[inline]
+    pub fn synchronized(&mut self, proof: Proof) {
+        self.growth.synchronized(proof);
+    }
+
+    /// The command has left the timeline. Its objects are still held.
+    #[inline]
+    pub fn retired(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, proof: Proof) {
+        self.process.pending_verdict.retired(shadow);
+        self.census.retired(shadow, id);
+        self.host_memory.retired(shadow, op, id, proof);
+    }
+
+    /// The application frees a live allocation without waiting.
+    pub fn freed(&mut self, shadow: &Shadow, op: &mut Op, allocation: Slot) {
+        allocations::freed(shadow, op, allocation);
+    }
+
+    /// The command `by` will free a live allocation.
+    pub fn free_enqueued(&mut self, shadow: &Shadow, op: &mut Op, allocation: Slot, by: CommandId) {
+        self.allocations.free_enqueued(shadow, op, allocation, by);
+    }
+
+    /// A command or a thread has begun or ceased to wait for an unset user event.
+    pub fn waiters_changed(&mut self, shadow: &Shadow, event: Slot) {
+        self.user_events.waiters_changed(shadow, event);
+    }
+
+    /// A user event has been set to an error, or abandoned.
+    pub fn user_event_failed(&mut self, shadow: &Shadow) {
+        self.mappings.excuse_pending_maps(shadow);
+    }
+
+    /// A user event has got its status.
+    pub fn user_event_set(&mut self, shadow: &Shadow, op: &mut Op, event: Slot, is_error: bool) {
+        self.user_events.closed(shadow, event);
+        if !is_error {
+            self.allocations.user_event_completed(shadow, op);
+        }
+    }
+
+    pub fn exit(&mut self, shadow: &Shadow, op: &mut Op, leaks: &mut leaks::Leaks) {
+        pending_at_exit::report(shadow, op);
+        leaks.add(shadow, |slot| self.growth.test_site(slot));
+    }
+
+    /// Whether a command of this context may have changed the memory.
+    pub fn explains(&self, shadow: &Shadow, suspicion: &host_memory::Suspicion) -> bool {
+        self.host_memory.explains(shadow, suspicion)
+    }
+}

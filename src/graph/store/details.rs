@@ -1,0 +1,175 @@
+//! What only some kinds of object have.
+
+use super::ids::{CommandId, ObjectId, QueueSlot, Slot};
+use super::region::Access;
+use super::{Class, Handle, Object};
+use crate::rules::{Kind, SiteId};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+pub enum Detail {
+    /// The sub-devices that it holds, which belong to no context.
+    Context(Vec<ObjectId>),
+    Queue(Queue),
+    Memory(Memory),
+    Program(Program),
+    Kernel(Kernel),
+    Allocation(Allocation),
+    CommandBuffer(Recording),
+}
+
+macro_rules! accessors {
+    ($($variant:ident($type:ty): $get:ident $($get_mut:ident)?;)*) => {
+        impl Object {$(
+            pub fn $get(&self) -> Option<&$type> {
+                if let Some(Detail::$variant(detail)) = self.detail.as_deref() { Some(detail) } else { None }
+            }
+            $(pub fn $get_mut(&mut self) -> Option<&mut $type> {
+                if let Some(Detail::$variant(detail)) = self.detail.as_deref_mut() { Some(detail) } else { None }
+            })?
+        )*}
+    };
+}
+
+accessors! {
+    Queue(Queue): queue;
+    Memory(Memory): memory;
+    Program(Program): program;
+    Kernel(Kernel): kernel kernel_mut;
+    Allocation(Allocation): allocation allocation_mut;
+    CommandBuffer(Recording): recording recording_mut;
+}
+
+pub struct Queue {
+    pub commands: QueueSlot,
+    pub has_profiling: bool,
+    /// The sub-device that it holds, if any.
+    pub devices: Vec<ObjectId>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Memory {
+    /// A sub-buffer's origin in its parent.
+    pub offset: usize,
+    /// The `CL_MEM_USE_HOST_PTR` address, or 0.
+    pub host_storage: usize,
+}
+
+pub struct Program {
+    /// Of the source, the IL or the binaries.
+    pub source_bytes: u64,
+}
+
+bitflags::bitflags! {
+    /// The memory that a kernel may reach through pointers that it was not given.
+    #[derive(Clone, Copy, Default, PartialEq)]
+    pub struct IndirectAccess: u8 {
+        const SYSTEM = 1;
+        const SVM = 1 << 1;
+        const HOST_USM = 1 << 2;
+        const DEVICE_USM = 1 << 3;
+        const SHARED_USM = 1 << 4;
+    }
+}
+
+pub struct Allocation {
+    /// The one kind of indirect access that reaches it.
+    pub reached_by: IndirectAccess,
+    /// The serial of the context's last command before it was made.
+    pub made_after: u64,
+    /// The function that frees it without waiting, once it is freed.
+    pub free_function: usize,
+    /// The `clEnqueueSVMFree` command, if that is how it was freed.
+    pub freed_by: Option<CommandId>,
+}
+
+/// What a pointer-sized argument is, by the driver's account.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ArgumentType {
+    Object(Class),
+    Scalar,
+    /// The driver does not say, so bytes that equal a known handle are that handle.
+    Undisclosed,
+}
+
+#[derive(Clone, Default)]
+pub struct Kernel {
+    pub types: Vec<Option<ArgumentType>>,
+    pub arguments: Arguments,
+}
+
+#[derive(Clone, Default)]
+pub struct Arguments {
+    pub by_index: Vec<Argument>,
+    /// The pointers from `clSetKernelExecInfo`, each with the number of the list that had it.
+    pub by_exec_info: Vec<(u32, Value)>,
+    pub indirect: IndirectAccess,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Argument {
+    pub value: Value,
+    /// What it replaced, for when the driver refuses the new value.
+    pub previous: Value,
+}
+
+#[derive(Clone, Copy, Default)]
+pub enum Value {
+    /// Unset, NULL, or no object.
+    #[default]
+    Other,
+    Object(Binding),
+    HostMemory,
+}
+
+#[derive(Clone, Copy)]
+pub struct Binding {
+    pub object: ObjectId,
+    pub kind: Kind,
+    pub site: SiteId,
+    /// It was set as a pointer that may dangle as long as the kernel does not use it.
+    pub may_dangle: bool,
+    /// The fault was reported when the argument was set.
+    pub is_reported: bool,
+}
+
+impl Arguments {
+    /// Each value, with its index if it is an argument proper.
+    #[inline]
+    pub fn values(&self) -> impl Iterator<Item = (Option<usize>, &Value)> {
+        let proper = self.by_index.iter().enumerate().map(|(index, argument)| (Some(index), &argument.value));
+        proper.chain(self.by_exec_info.iter().map(|(_, value)| (None, value)))
+    }
+
+    #[inline]
+    pub fn bindings(&self) -> impl Iterator<Item = (Option<usize>, &Binding)> {
+        self.values()
+            .filter_map(|(index, value)| if let Value::Object(binding) = value { Some((index, binding)) } else { None })
+    }
+
+    pub fn bindings_mut(&mut self) -> impl Iterator<Item = &mut Binding> {
+        let proper = self.by_index.iter_mut().map(|argument| &mut argument.value);
+        let values = proper.chain(self.by_exec_info.iter_mut().map(|(_, value)| value));
+        values.filter_map(|value| if let Value::Object(binding) = value { Some(binding) } else { None })
+    }
+}
+
+/// A command buffer holds the queues, memory objects and kernels that its commands name, but not the kernels'
+/// arguments.
+#[derive(Clone, Default)]
+pub struct Recording {
+    /// The queues come first.
+    pub holds: Vec<Slot>,
+    pub launches: Vec<Launch>,
+    /// The place in `launches` of each mutable command.
+    pub mutable_commands: FxHashMap<Handle, usize>,
+    pub accesses: Vec<Access<Slot>>,
+    pub allocations: Vec<(ObjectId, Kind, SiteId)>,
+    pub host_writes: Vec<Range<usize>>,
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    pub kernel: Slot,
+    pub arguments: Arguments,
+}

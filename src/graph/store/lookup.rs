@@ -1,0 +1,129 @@
+//! From a handle, a pointer or a device address to an object of this store.
+
+use super::index::GOLDEN;
+use super::{Flags, Handle, Location, ObjectId, Slot, Store};
+use std::cell::Cell;
+use std::ops::Range;
+
+const MOST_HINTS: usize = 1 << 13;
+
+/// A cache in front of the index: by the hash of a handle, the slot that last had one with this hash.
+#[derive(Default)]
+pub struct Hints {
+    slots: Box<[Cell<Option<Slot>>]>,
+    /// Cuts a hash to the length of `slots`.
+    shift: u32,
+}
+
+impl Hints {
+    pub fn grow_for(&mut self, objects: usize) {
+        let len = (objects * 4).next_power_of_two().min(MOST_HINTS);
+        if len > self.slots.len() {
+            *self = Hints { slots: vec![Cell::new(None); len].into(), shift: u64::BITS - len.ilog2() };
+        }
+    }
+
+    fn place(&self, handle: Handle) -> Option<&Cell<Option<Slot>>> {
+        self.slots.get(((handle as u64).wrapping_mul(GOLDEN) >> self.shift) as usize)
+    }
+
+    pub fn set(&self, handle: Handle, slot: Slot) {
+        if let Some(place) = self.place(handle) {
+            place.set(Some(slot));
+        }
+    }
+}
+
+impl Store {
+    pub(super) fn location(&self, slot: Slot) -> Location {
+        Location::new(self.id, slot, self[slot].kind)
+    }
+
+    /// The slot at `location`, if that is in this store and still has `handle`.
+    pub fn at(&self, handle: Handle, location: Location) -> Option<Slot> {
+        let object = self.objects.get(location.slot().index())?;
+        (location.context() == self.id && object.handle == handle).then_some(location.slot())
+    }
+
+    /// Finds most objects that the application owns. The address of any other may have gone to another context.
+    #[inline]
+    pub fn hinted(&self, handle: Handle) -> Option<Slot> {
+        let slot = self.hints.place(handle)?.get()?;
+        let object = &self[slot];
+        let is_owner = object.is_owned() && !object.has(Flags::UNCOUNTED | Flags::SUPERSEDED);
+        (object.handle == handle && is_owner).then_some(slot)
+    }
+
+    /// The object of this context that `handle` names or last named.
+    #[inline]
+    pub fn find(&self, handle: Handle) -> Option<Slot> {
+        self.hinted(handle).or_else(|| self.find_in_index(handle))
+    }
+
+    #[inline(never)]
+    fn find_in_index(&self, handle: Handle) -> Option<Slot> {
+        self.find_at(handle, self.process.index.get(handle)?)
+    }
+
+    /// As `at`, for what the index has now.
+    pub fn find_at(&self, handle: Handle, location: Location) -> Option<Slot> {
+        self.at(handle, location).inspect(|&slot| self.hints.set(handle, slot))
+    }
+
+    #[inline]
+    pub fn find_alive(&self, handle: Handle) -> Option<Slot> {
+        self.find(handle).filter(|&slot| !self[slot].is_deleted())
+    }
+
+    /// Whether the address is certainly not that of an object which the application owns.
+    #[inline]
+    pub fn is_free_address(&self, handle: Handle) -> bool {
+        let Some(location) = self.process.index.get(handle) else { return true };
+        self.at(handle, location).is_some_and(|slot| !self[slot].is_owned())
+    }
+
+    pub fn has_allocations(&self) -> bool {
+        !self.allocations.is_empty()
+    }
+
+    /// The allocation that contains `address`, or that last did.
+    pub fn allocation_at(&self, address: usize) -> Option<Slot> {
+        let (&start, &slot) = self.allocations.range(..=address).next_back()?;
+        (address - start < self[slot].bytes.max(1) as usize).then_some(slot)
+    }
+
+    pub fn live_allocation_at(&self, address: usize) -> Option<Slot> {
+        self.allocation_at(address).filter(|&slot| self[slot].is_owned())
+    }
+
+    /// The live allocation that starts at `address`.
+    pub fn live_allocation_from(&self, address: usize) -> Option<Slot> {
+        self.live_allocation_at(address).filter(|&slot| self[slot].handle == address)
+    }
+
+    /// Takes its addresses from one allocation that overlaps `range`, and returns it.
+    pub fn displace_allocation(&mut self, range: &Range<usize>) -> Option<Slot> {
+        let last = self.allocations.range(range.start..range.end.max(range.start + 1)).next_back();
+        let slot = last.map(|(_, &slot)| slot).or_else(|| self.allocation_at(range.start))?;
+        self.allocations.remove(&self.objects[slot.index()].handle)
+    }
+
+    /// The buffer, living or not, that `address` points into on a device.
+    pub fn buffer_at_device_address(&self, address: u64) -> Option<Slot> {
+        let (&start, &buffer) = self.device_addresses.range(..=address).next_back()?;
+        self.resolve(buffer).filter(|&slot| address - start < self[slot].bytes)
+    }
+
+    pub fn set_device_address(&mut self, buffer: Slot, start: u64) {
+        let inside = self.device_addresses.range(start..start.saturating_add(self[buffer].bytes));
+        for stale in inside.map(|(&address, _)| address).collect::<Vec<_>>() {
+            self.device_addresses.remove(&stale);
+        }
+        if self.device_addresses.len() > 8 * self.objects.len() {
+            let objects = &self.objects;
+            self.device_addresses.retain(|_, id: &mut ObjectId| objects[id.slot.index()].generation == id.generation);
+        }
+        self[buffer].flags |= Flags::WAS_BOUND;
+        self.device_addresses.insert(start, self.id_of(buffer));
+    }
+}

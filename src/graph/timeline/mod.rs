@@ -1,0 +1,330 @@
+//! The commands of one context. A command is pending, and holds its objects, until the application could know that
+//! it is complete. Then it is retired.
+
+mod order;
+mod users;
+mod work;
+
+pub use work::{Action, Map, Order, Pointer, Work};
+
+use crate::graph::store::{
+    Access, CommandId, CommandSlot, Flags, FunctionSlot, IndirectAccess, ObjectId, QueueSlot, Slot, Store,
+};
+use crate::rules::SiteId;
+use smallvec::SmallVec;
+use std::ops::{Index, Range};
+
+/// How the application learnt that a command has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Proof {
+    /// A finish, a wait or a blocking read: the driver must now report the command as ended.
+    Wait,
+    /// A blocking write, which by older texts only frees its source, or a blocking map for one.
+    Upload,
+    /// A callback or a query.
+    Notice,
+    /// It ended abnormally. Nothing is checked.
+    Aborted,
+    /// It may end unseen, or is no longer followed. Nothing is checked.
+    Lost,
+}
+
+pub struct Command {
+    /// 0 unless it is pending.
+    serial: u64,
+    pub queue: Slot,
+    pub list: QueueSlot,
+    previous: Option<CommandSlot>,
+    next: Option<CommandSlot>,
+    pub site: SiteId,
+    pub order: Order,
+    pub event: Option<Slot>,
+    /// The object that stands for it in a picture: its first memory object, or else its kernel.
+    pub subject: Option<ObjectId>,
+    pub function: Option<FunctionSlot>,
+    /// It uses an object with [`Flags::SHARED`].
+    pub is_shared: bool,
+    /// It follows every earlier command of its queue, even if that is out of order.
+    follows_all: bool,
+    /// It waits, directly or not, for a user event that has failed or was abandoned.
+    pub never_runs: bool,
+    /// The barrier that was its queue's last when it came.
+    barrier: Option<CommandId>,
+    pub holds: SmallVec<[Hold; 6]>,
+    /// The pending commands that it waits for.
+    pub after: SmallVec<[CommandId; 2]>,
+    pub footprint: Option<Box<Footprint>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Hold {
+    pub object: Slot,
+    /// The command that held the object before this one, which may have been retired.
+    previous_user: Option<CommandSlot>,
+}
+
+/// The memory that a command touches. Most commands need none.
+#[derive(Default)]
+pub struct Footprint {
+    /// Only gathered while a check wants them.
+    pub accesses: Vec<Access<Slot>>,
+    pub host_writes: Vec<Range<usize>>,
+    pub indirect: IndirectAccess,
+    /// It can follow pointers that we have not seen.
+    pub reaches_any_memory: bool,
+}
+
+/// The pending commands of one queue, as a linked list.
+#[derive(Default)]
+pub struct QueueCommands {
+    pub in_order: bool,
+    pub len: u32,
+    oldest: Option<CommandSlot>,
+    newest: Option<CommandSlot>,
+    barrier: Option<CommandId>,
+    /// How many never run, and the serial of the first of them.
+    never_running: (u32, u64),
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    commands: Vec<Command>,
+    vacant: Vec<CommandSlot>,
+    queues: Vec<QueueCommands>,
+    vacant_queues: Vec<QueueSlot>,
+    last_serial: u64,
+    /// The commands up to this one were pending when a user event failed or was abandoned.
+    last_before_failure: u64,
+    /// Unset user events that commands wait for.
+    blocking_events: u32,
+    /// Pending commands that reach any memory.
+    unbounded_commands: u32,
+    /// The first thread that enqueued. The order of several threads' commands is only a guess.
+    thread: Option<u32>,
+    has_several_threads: bool,
+}
+
+impl Command {
+    #[inline]
+    pub fn new(queue: Slot, list: QueueSlot, site: SiteId, work: &Work) -> Command {
+        Command {
+            serial: 0,
+            queue,
+            list,
+            previous: None,
+            next: None,
+            site,
+            order: work.order,
+            event: None,
+            subject: None,
+            function: None,
+            is_shared: false,
+            follows_all: matches!(work.order, Order::Marker | Order::Barrier) && work.waits.is_empty(),
+            never_runs: false,
+            barrier: None,
+            holds: SmallVec::new(),
+            after: SmallVec::from_slice(work.follows),
+            footprint: None,
+        }
+    }
+
+    #[inline]
+    pub fn hold(&mut self, object: Slot) {
+        self.holds.push(Hold { object, previous_user: None });
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = Slot> + '_ {
+        self.holds.iter().map(|hold| hold.object)
+    }
+
+    #[cold]
+    pub fn footprint_mut(&mut self) -> &mut Footprint {
+        self.footprint.get_or_insert_default()
+    }
+
+    pub fn reaches_any_memory(&self) -> bool {
+        self.footprint.as_ref().is_some_and(|footprint| footprint.reaches_any_memory)
+    }
+}
+
+/// Also gives a command that is being retired.
+impl Index<CommandId> for Timeline {
+    type Output = Command;
+
+    fn index(&self, id: CommandId) -> &Command {
+        &self.commands[id.slot.index()]
+    }
+}
+
+impl Index<QueueSlot> for Timeline {
+    type Output = QueueCommands;
+
+    fn index(&self, list: QueueSlot) -> &QueueCommands {
+        &self.queues[list.index()]
+    }
+}
+
+impl Timeline {
+    /// `number` is unique in the process, and makes the serials so.
+    pub fn new(number: u64) -> Timeline {
+        Timeline { last_serial: number << 40, ..Timeline::default() }
+    }
+
+    pub fn open_queue(&mut self, in_order: bool) -> QueueSlot {
+        let list = self.vacant_queues.pop().unwrap_or_else(|| {
+            self.queues.push(QueueCommands::default());
+            QueueSlot::new(self.queues.len() - 1)
+        });
+        self.queues[list.index()] = QueueCommands { in_order, ..QueueCommands::default() };
+        list
+    }
+
+    pub fn close_queue(&mut self, list: QueueSlot) {
+        self.vacant_queues.push(list);
+    }
+
+    pub fn set_in_order(&mut self, list: QueueSlot, in_order: bool) {
+        self.queues[list.index()].in_order = in_order;
+    }
+
+    pub fn last_serial(&self) -> u64 {
+        self.last_serial
+    }
+
+    pub fn has_unbounded_commands(&self) -> bool {
+        self.unbounded_commands > 0
+    }
+
+    pub fn has_several_threads(&self) -> bool {
+        self.has_several_threads
+    }
+
+    /// The command, if it is pending.
+    pub fn get(&self, id: CommandId) -> Option<&Command> {
+        self.commands.get(id.slot.index()).filter(|command| command.serial == id.serial)
+    }
+
+    /// The pending command in `slot`, if there is one.
+    pub fn at(&self, slot: Option<CommandSlot>) -> Option<CommandId> {
+        let serial = self.commands[slot?.index()].serial;
+        (serial != 0).then_some(CommandId { serial, slot: slot? })
+    }
+
+    pub fn oldest(&self, list: QueueSlot) -> Option<CommandId> {
+        self.at(self[list].oldest)
+    }
+
+    pub fn newest_first(&self, list: QueueSlot) -> impl Iterator<Item = CommandId> + '_ {
+        std::iter::successors(self.at(self[list].newest), |&id| self.at(self[id].previous))
+    }
+
+    pub fn lists(&self) -> impl Iterator<Item = QueueSlot> + use<> {
+        (0..self.queues.len()).map(QueueSlot::new)
+    }
+
+    /// The pending commands that came after the one with `serial`, in no particular order.
+    pub fn pending_since(&self, serial: u64) -> impl Iterator<Item = CommandId> + '_ {
+        self.lists().flat_map(move |list| self.newest_first(list).take_while(move |id| id.serial > serial))
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = CommandId> + '_ {
+        self.pending_since(0)
+    }
+
+    /// Puts a command at the end of its queue, and holds its objects. Also returns their flags, combined.
+    #[inline]
+    pub fn append(&mut self, store: &mut Store, command: Command, thread: u32) -> (CommandId, Flags) {
+        if self.thread != Some(thread) {
+            self.has_several_threads |= *self.thread.get_or_insert(thread) != thread;
+        }
+        self.last_serial += 1;
+        self.unbounded_commands += u32::from(command.reaches_any_memory());
+        let slot = match self.vacant.pop() {
+            Some(slot) => {
+                self.commands[slot.index()] = command;
+                slot
+            }
+            None => {
+                self.commands.push(command);
+                CommandSlot::new(self.commands.len() - 1)
+            }
+        };
+        let (id, command) = (CommandId { serial: self.last_serial, slot }, &mut self.commands[slot.index()]);
+        let mut flags = Flags::empty();
+        for hold in &mut command.holds {
+            let object = &mut store[hold.object];
+            object.work += 1;
+            hold.previous_user = object.last_user.replace(slot);
+            flags |= object.flags;
+        }
+        store[command.queue].work += 1;
+        let queue = &mut self.queues[command.list.index()];
+        (command.serial, command.previous, command.barrier) = (id.serial, queue.newest, queue.barrier);
+        if command.order == Order::Barrier {
+            queue.barrier = Some(id);
+        }
+        match queue.newest.replace(slot) {
+            Some(previous) => self.commands[previous.index()].next = Some(slot),
+            None => queue.oldest = Some(slot),
+        }
+        queue.len += 1;
+        if self.last_before_failure != 0 || flags.contains(Flags::FAILED) {
+            self.inherit_failure(store, id);
+        }
+        (id, flags)
+    }
+
+    /// Gives a pending command the event that its enqueue returned.
+    #[inline]
+    pub fn attach_event(&mut self, store: &mut Store, id: CommandId, event: Slot) {
+        let (command, object) = (&mut self.commands[id.slot.index()], &mut store[event]);
+        command.event = Some(event);
+        (object.command, object.work) = (Some(id.slot), 1);
+        (object.related, object.function) = (command.subject, command.function);
+    }
+
+    /// The next command to retire so that `id` can be: the oldest of its queue that it follows, and at last itself.
+    #[inline]
+    pub fn next_to_retire(&self, id: CommandId) -> Option<CommandId> {
+        let command = self.get(id)?;
+        if command.follows_all || self[command.list].in_order { self.oldest(command.list) } else { Some(id) }
+    }
+
+    /// For a command that the driver refused, before it is retired.
+    pub fn take_back_barrier(&mut self, id: CommandId) {
+        let Command { list, barrier, .. } = self[id];
+        let queue = &mut self.queues[list.index()];
+        if queue.barrier == Some(id) {
+            queue.barrier = barrier;
+        }
+    }
+
+    /// Takes a pending command out of its queue. It can be read by its id until the next `append`. The caller drops
+    /// the holds that are returned, and those on the event and the queue.
+    #[inline]
+    pub fn retire(&mut self, store: &mut Store, id: CommandId) -> SmallVec<[Hold; 6]> {
+        let command = &mut self.commands[id.slot.index()];
+        command.serial = 0;
+        self.unbounded_commands -= u32::from(command.reaches_any_memory());
+        let (previous, next, holds) = (command.previous, command.next, std::mem::take(&mut command.holds));
+        let queue = &mut self.queues[command.list.index()];
+        queue.len -= 1;
+        queue.never_running.0 -= u32::from(command.never_runs);
+        match previous {
+            Some(previous) => self.commands[previous.index()].next = next,
+            None => queue.oldest = next,
+        }
+        match next {
+            Some(next) => self.commands[next.index()].previous = previous,
+            None => queue.newest = previous,
+        }
+        for hold in &holds {
+            let last_user = &mut store[hold.object].last_user;
+            if *last_user == Some(id.slot) {
+                *last_user = hold.previous_user;
+            }
+        }
+        self.vacant.push(id.slot);
+        holds
+    }
+}

@@ -1,0 +1,158 @@
+//! A command as the application describes it. The same describes one that a command buffer records.
+
+use crate::graph::store::{Access, CommandId, Handle, Mode, Region, Span};
+use std::ops::Range;
+
+#[derive(Default)]
+pub struct Work<'a> {
+    pub call: &'static str,
+    pub queue: Handle,
+    pub waits: &'a [Handle],
+    /// The other objects that the call names one by one, and then zeros.
+    pub named: [Handle; 3],
+    /// Those that it names in a list.
+    pub listed: &'a [Handle],
+    /// Commands that it follows without an event.
+    pub follows: &'a [CommandId],
+    pub is_blocking: bool,
+    pub order: Order,
+    pub action: Action<'a>,
+    pub accesses: [Option<Access<Handle>>; 2],
+    /// Host memory, SVM or USM that the command reads, if not at once then after the call has returned.
+    pub source: Option<(Pointer, Span)>,
+    /// Such memory that it writes.
+    pub target: Option<(Pointer, Span)>,
+    /// SVM or USM that it uses in some other way.
+    pub pointer: Option<Pointer>,
+    /// The name and the content of a list of such pointers.
+    pub pointers: (&'static str, &'a [usize]),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Order {
+    #[default]
+    Work,
+    /// It passes objects or control between queues or APIs, and does no work that must be waited for.
+    Handover,
+    /// With an empty wait list it follows all earlier commands of its queue.
+    Marker,
+    /// A marker that all later commands follow.
+    Barrier,
+}
+
+#[derive(Clone, Copy, Default)]
+pub enum Action<'a> {
+    #[default]
+    None,
+    Unmap {
+        memory: Handle,
+        pointer: usize,
+    },
+    /// With a callback, that does the freeing.
+    Free {
+        pointers: &'a [usize],
+        by_callback: bool,
+    },
+    SignalSemaphores,
+    /// A native kernel, which may write any host memory.
+    RunHostCode,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pointer {
+    /// The parameter.
+    pub name: &'static str,
+    pub address: usize,
+    /// The call takes plain host memory too.
+    pub may_be_host: bool,
+}
+
+/// A successful map call.
+pub struct Map {
+    pub memory: Handle,
+    pub region: Region,
+    pub for_writing: bool,
+    /// Starts at the returned pointer.
+    pub host: Range<usize>,
+}
+
+impl<'a> Work<'a> {
+    pub fn objects(&self) -> impl Iterator<Item = Handle> + '_ {
+        self.named.iter().take_while(|&&handle| handle != 0).chain(self.listed).copied()
+    }
+
+    pub fn all_pointers(&self) -> impl Iterator<Item = Pointer> + '_ {
+        let (name, addresses) = self.pointers;
+        let others = addresses.iter().map(move |&address| Pointer { name, address, may_be_host: false });
+        self.target.iter().chain(&self.source).map(|&(pointer, _)| pointer).chain(self.pointer).chain(others)
+    }
+
+    /// Whether it says of any memory what it does with it. A launch does not.
+    pub fn names_memory(&self) -> bool {
+        self.accesses.iter().any(Option::is_some)
+            || self.source.is_some()
+            || self.target.is_some()
+            || self.pointer.is_some()
+            || !self.pointers.1.is_empty()
+            || !matches!(self.action, Action::None)
+    }
+
+    /// The host memory that the call says it writes.
+    pub fn host_writes(&self) -> Option<Range<usize>> {
+        match self.action {
+            Action::RunHostCode => Some(0..usize::MAX),
+            _ => self.target.as_ref().map(|(_, span)| span.hull()),
+        }
+    }
+
+    pub fn reads(&mut self, memory: Handle, region: Region) -> &mut Self {
+        self.accesses[0] = Some(Access { memory, region, mode: Mode::Reads });
+        self
+    }
+
+    pub fn writes(&mut self, memory: Handle, region: Region) -> &mut Self {
+        self.accesses[1] = Some(Access { memory, region, mode: Mode::Writes });
+        self
+    }
+
+    /// A pointer that must be SVM or USM.
+    pub fn uses(&mut self, name: &'static str, address: usize) -> &mut Self {
+        self.pointer = Some(Pointer { name, address, may_be_host: false });
+        self
+    }
+
+    pub fn uses_all(&mut self, name: &'static str, addresses: &'a [usize]) -> &mut Self {
+        self.pointers = (name, addresses);
+        self
+    }
+
+    pub fn uploads(&mut self, name: &'static str, source: Span) -> &mut Self {
+        self.source = Some((Pointer { name, address: source.start, may_be_host: true }, source));
+        self
+    }
+
+    pub fn downloads(&mut self, name: &'static str, target: Span) -> &mut Self {
+        self.target = Some((Pointer { name, address: target.start, may_be_host: true }, target));
+        self
+    }
+
+    pub fn copies(&mut self, to: Span, from: Span) -> &mut Self {
+        self.downloads("dst_ptr", to).uploads("src_ptr", from)
+    }
+
+    /// `target` must be SVM or USM.
+    pub fn fills(&mut self, name: &'static str, target: Span) -> &mut Self {
+        self.target = Some((Pointer { name, address: target.start, may_be_host: false }, target));
+        self
+    }
+
+    pub fn does(&mut self, action: Action<'a>) -> &mut Self {
+        self.action = action;
+        self
+    }
+
+    pub fn ordered(&mut self, order: Order) -> &mut Self {
+        self.order = order;
+        self
+    }
+}

@@ -1,1 +1,0 @@
-pub use crate::sys::memory::{is_unmapped, read};
