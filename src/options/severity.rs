@@ -1,14 +1,10 @@
 //! How severe a finding is. The layer and the report both ask here.
 
 use super::Options;
-use crate::rules::{Finding, Rule, Severity};
+use crate::rules::{Rule, Severity};
 
 impl Options {
     /// Before suppressions and baselines.
-    pub fn severity_of(&self, finding: &Finding) -> Severity {
-        self.severity_of_rule(finding.rule, finding.uncertain, false)
-    }
-
     /// `was_audited` is for a record that was written under `audit_driver`, whatever these options say.
     pub fn severity_of_rule(&self, rule: Rule, is_uncertain: bool, was_audited: bool) -> Severity {
         match self.severity.of(rule) {

@@ -23,9 +23,11 @@ pub fn is_scalar(size: usize, address: usize) -> bool {
 /// `value` is NULL or has `size` bytes.
 #[inline]
 pub unsafe fn handle_sized(size: usize, value: Words) -> Option<HandleSized> {
+    if is_scalar(size, value.address()) {
+        return None;
+    }
     // SAFETY: it is NULL or has the size of a handle.
-    (!is_scalar(size, value.address()))
-        .then(|| HandleSized { address: value.address(), content: unsafe { value.read() }.unwrap_or(0) })
+    Some(HandleSized { address: value.address(), content: unsafe { value.read() }.unwrap_or(0) })
 }
 
 /// What a `clSetKernelExecInfo` call means for lifetimes.

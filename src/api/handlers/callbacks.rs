@@ -205,13 +205,13 @@ impl CallState<'_> {
         (trampoline, Arc::new(registration))
     }
 
-    /// Puts a trampoline in place of the callback at `at` and its user data, unless the callback is NULL.
-    /// If the driver never runs it, its few bytes stay: no error code proves that it will not.
+    /// Puts a trampoline in place of the callback at `at` and its user data, unless the callback is NULL or the
+    /// call is refused. If the driver never runs it, its few bytes stay: no error code proves that it will not.
     ///
     /// # Safety
     /// The parameter at `at` is a callback of the type that `trigger` stands for, and its user data comes next.
     pub unsafe fn intercept(&mut self, at: usize, object: Handle, trigger: Trigger) -> Option<Arc<Registration>> {
-        if self.argument(at) == 0 {
+        if self.argument(at) == 0 || self.op.refusal.is_some() {
             return None;
         }
         let (trampoline, registration) = self.registration([self.argument(at), self.argument(at + 1)], object, trigger);
@@ -266,9 +266,9 @@ impl Call<'_> {
     /// The call is `clSetEventCallback`.
     pub unsafe fn set_event_callback(&mut self, event: Handle, status: i32) {
         self.take_stack();
+        self.admit(Purpose::Use);
         // SAFETY: the caller's promise.
-        let registration =
-            if self.admit(Purpose::Use) { unsafe { self.intercept(2, event, Trigger::Event(status)) } } else { None };
+        let registration = unsafe { self.intercept(2, event, Trigger::Event(status)) };
         if !self.forward() {
             self.withdraw_hold(registration.as_deref());
         }
@@ -278,9 +278,9 @@ impl Call<'_> {
     /// The call takes the object, a destructor callback and its user data.
     pub unsafe fn set_destructor(&mut self, object: Handle) {
         self.take_stack();
+        self.admit(Purpose::Use);
         // SAFETY: the caller's promise.
-        let registration =
-            if self.admit(Purpose::Use) { unsafe { self.intercept(1, object, Trigger::Destructor) } } else { None };
+        let registration = unsafe { self.intercept(1, object, Trigger::Destructor) };
         if self.forward()
             && let Some(token) = registration.and_then(|registration| registration.token)
         {

@@ -23,10 +23,11 @@ pub fn image(context: Handle, flags: u64, host_ptr: usize) -> New<'static> {
 /// # Safety
 /// `info` is what `create_type` says.
 pub unsafe fn sub_buffer(parent: Handle, create_type: u32, info: Words) -> New<'static> {
-    // SAFETY: a region is two sizes.
-    let region =
-        if create_type == cl::CL_BUFFER_CREATE_TYPE_REGION { unsafe { info.read::<[usize; 2]>() } } else { None };
-    let [origin, size] = region.unwrap_or_default();
+    let [origin, size]: [usize; 2] = match create_type {
+        // SAFETY: a region is two sizes.
+        cl::CL_BUFFER_CREATE_TYPE_REGION => unsafe { info.read() }.unwrap_or_default(),
+        _ => [0, 0],
+    };
     New { bytes: size as u64, ..New::of(Kind::SubBuffer, parent).with(Particulars::SubBuffer { origin }) }
 }
 

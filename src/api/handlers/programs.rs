@@ -60,12 +60,9 @@ impl Call<'_> {
             self.may_block();
         }
         let linked = || Linked { context, ..Linked::default() };
+        self.admit(Purpose::Use);
         // SAFETY: the caller's promise.
-        let registration = if self.admit(Purpose::Use) {
-            unsafe { self.intercept(callback_at, 0, Trigger::Link(linked())) }
-        } else {
-            None
-        };
+        let registration = unsafe { self.intercept(callback_at, 0, Trigger::Link(linked())) };
         self.forward();
         let (program, without_callback) = (self.result as Handle, linked());
         let linked = match registration.as_deref() {

@@ -142,10 +142,9 @@ impl<'call> Call<'call> {
                     changed.push((target, index));
                 }
             }
-            // SAFETY: as above.
-            for info in
-                settings.iter().filter_map(|setting| unsafe { exec_info(setting.index, setting.size, setting.value) })
-            {
+            for &Setting { index: name, size, value } in settings {
+                // SAFETY: as above.
+                let Some(info) = (unsafe { exec_info(name, size, value) }) else { continue };
                 self.graph(|graph, op| graph.vet_exec_info(op, target, &info));
                 infos.push((target, info));
             }

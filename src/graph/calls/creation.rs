@@ -130,8 +130,9 @@ impl Graph {
                 return false;
             }
             let has_same_kind = context.store[slot].kind == new.kind;
-            let is_same = has_same_kind && new.may_exist()
-                || driver::judge_duplicate(&context.store, op, slot, new.kind) && has_same_kind;
+            let is_shared_by_design = has_same_kind && new.may_exist();
+            let is_duplicate = !is_shared_by_design && driver::judge_duplicate(&context.store, op, slot, new.kind);
+            let is_same = is_shared_by_design || is_duplicate && has_same_kind;
             if is_same {
                 context.retain(op, slot);
             } else {

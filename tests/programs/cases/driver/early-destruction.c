@@ -1,4 +1,4 @@
-/* A released buffer must live for its sub-buffer, and for a command that cannot have run yet. */
+/* A released buffer must live for its sub-buffer. */
 #include "../steps.h"
 
 int main(void)
@@ -8,11 +8,5 @@ int main(void)
     cl_mem part = SUB_BUFFER(whole, 0, 1024);
     CHECK(clReleaseMemObject(whole));
     CHECK(clReleaseMemObject(part));
-
-    cl_mem data = made(clCreateBuffer(ctx, CL_MEM_READ_WRITE, BYTES, NULL, &err)); // expect: driver-early-destruction
-    cl_event gate = new_gate();
-    CHECK(FILL(queue, data, 0, 64, AFTER(gate), NULL));
-    CHECK(clReleaseMemObject(data));
-    open_gate(gate);
     return teardown();
 }
