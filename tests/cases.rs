@@ -146,6 +146,9 @@ impl Case {
 /// Hides what differs between two runs: the checkout's path, addresses, rates and process ids.
 fn steady(report: &str) -> String {
     let steady_line = |line: &str| {
+        // How much a program has done can depend on timing.
+        let clauses: Vec<_> = line.split("; ").filter(|clause| !clause.starts_with("checked ")).collect();
+        let line = clauses.join("; ");
         let mut words: Vec<_> = line.split(' ').collect();
         for at in 0..words.len() {
             match words[..=at] {

@@ -52,7 +52,8 @@ fn the_text_report_tells_each_story_once_with_or_without_the_command() {
 fn a_clean_run_is_one_line_and_with_the_layer_alone_none() {
     let lab = lab();
     let program = lab.compile("report/faults.c", &[]);
-    assert_eq!(lab.run(&[], &program, &[]).stderr, "clsan: summary: no errors or warnings\n");
+    let summary = "clsan: summary: no errors or warnings; checked 1 context, 2 objects, 0 commands\n";
+    assert_eq!(lab.run(&[], &program, &[]).stderr, summary);
     assert_eq!(text(&lab.with_layer(&program, "").output().unwrap().stderr), "");
 }
 

@@ -85,7 +85,7 @@ impl Recorder {
             command: std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect(),
             started_millis: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64),
             audit_driver: options.audit_driver,
-            counts_checked: false,
+            counts_checked: true,
         };
         let file = options
             .record

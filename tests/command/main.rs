@@ -4,6 +4,7 @@
 mod common;
 
 mod cache;
+mod checked;
 mod doctor;
 mod files;
 mod install;

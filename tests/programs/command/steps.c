@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 static cl_mem buffer(void)
 {
@@ -19,6 +20,23 @@ static void limit(int resource, rlim_t most)
     CHECK(getrlimit(resource, &limits));
     limits.rlim_cur = most;
     CHECK(setrlimit(resource, &limits));
+}
+
+static void work(void)
+{
+    CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, NULL));
+    CHECK(clFinish(queue));
+}
+
+/* As Python's multiprocessing runs one. */
+static void run_worker(void)
+{
+    if (fork() == 0) {
+        setup();
+        work();
+        _exit(0);
+    }
+    wait(NULL);
 }
 
 int main(int argc, char **argv)
@@ -50,8 +68,14 @@ int main(int argc, char **argv)
         } else if (!strcmp(step, "no-writes")) {
             limit(RLIMIT_FSIZE, 0);
         } else if (!strcmp(step, "work")) {
-            CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, NULL));
-            CHECK(clFinish(queue));
+            work();
+        } else if (!strcmp(step, "worker")) {
+            run_worker();
+        } else if (!strcmp(step, "look-up-unknown") || !strcmp(step, "call-unknown")) {
+            cl_mem (*create)(cl_context, size_t) =
+                clGetExtensionFunctionAddressForPlatform(platform, "clCreateBufferCLSANTEST");
+            if (step[0] == 'c')
+                CHECK(clReleaseMemObject(create(ctx, BYTES)));
         } else if (!strcmp(step, "deinit")) {
             /* As a current loader does when it shuts down. */
             void *layer = dlopen(getenv("OPENCL_LAYERS"), RTLD_NOW | RTLD_NOLOAD);
