@@ -272,7 +272,9 @@ fn every_rule_has_a_case_a_snapshot_and_a_section_of_the_manual() {
     let rules: BTreeSet<_> = listed.lines().map(|line| line.split(' ').next().unwrap().to_owned()).collect();
     let cases = [Case::all_in(""), Case::all_in("driver/")].concat();
     let expected = cases.iter().flat_map(|case| case.markers("expect")).map(|(rule, _)| rule);
-    assert_eq!(expected.collect::<BTreeSet<_>>(), rules);
+    // tests/inject.rs has these.
+    let injected = ["crash", "hang", "ignored-failure", "left-at-exit"].map(str::to_owned);
+    assert_eq!(expected.chain(injected.clone()).collect::<BTreeSet<_>>(), rules);
 
     let manual = std::fs::read_to_string(in_repo("docs/rules.md")).unwrap();
     let sections = manual.lines().filter_map(|line| line.strip_prefix("## ")).map(str::to_owned);
@@ -283,7 +285,7 @@ fn every_rule_has_a_case_a_snapshot_and_a_section_of_the_manual() {
 
     let files = std::fs::read_dir(in_repo("tests/snapshots/cases")).unwrap();
     let snapshots: String = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
-    for rule in rules {
+    for rule in rules.iter().filter(|rule| !injected.contains(rule)) {
         assert!(snapshots.contains(&format!("[{rule}]")), "no snapshot shows {rule}");
     }
 }

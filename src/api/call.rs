@@ -47,6 +47,8 @@ pub struct CallState<'call> {
     pub event: Handle,
     /// The driver is asked for one even if the application wants none.
     pub needs_event: bool,
+    /// The option `inject` has failed it, and fails every retry of ours too.
+    is_injected: bool,
     pub(super) span: Option<trace::Span>,
     _entered: Entered,
     _arguments: PhantomData<&'call ()>,
@@ -93,6 +95,7 @@ pub unsafe fn run<'call, R: Row>(
             result: 0,
             event: 0,
             needs_event: false,
+            is_injected: false,
             span: None,
             _entered: entered,
             _arguments: PhantomData,
@@ -123,14 +126,15 @@ pub unsafe fn run_any<'call>(
     unsafe { run(entry, target, words, handler) }
 }
 
-/// Forwards a call that changes nothing, without a lock. Returns `None`, having done nothing, if someone listens or a
-/// handle needs a closer look.
+/// Forwards a call that changes nothing, without a lock. Returns `None`, having done nothing, if someone listens, the
+/// call may have to fail, or a handle needs a closer look.
 ///
 /// # Safety
 /// As for [`run`].
 #[inline(always)]
 pub unsafe fn pass(entry: &'static Entry, target: usize, words: &[u64]) -> Option<u64> {
     let state = process::running().filter(|_| entry.has_one_context && !trace::listening())?;
+    (entry.failure.is_none() || state.injector.is_none()).then_some(())?;
     let is_owned = |at: usize| matches!(entry.roles[at], Role::Handle(class) if state.graph.surely_owns(words[at] as Handle, class));
     entry.handle_positions().all(is_owned).then_some(())?;
     let _noted = Thread::note(&entry.call_name)?;
@@ -245,6 +249,9 @@ impl<'call> CallState<'call> {
     /// After a failure for want of memory: lets go of what the quarantine holds, and says whether it held any.
     #[cold]
     pub fn make_room(&mut self) -> bool {
+        if self.is_injected {
+            return false;
+        }
         self.graph(|graph, op| graph.drain_all(op));
         let made_room = !self.op.due.is_empty();
         self.settle();
@@ -259,7 +266,7 @@ impl<'call> CallState<'call> {
 
     #[cold]
     fn refuse(&mut self, refusal: Refusal) {
-        self.status = match refusal {
+        let status = match refusal {
             Refusal::Deferred => return,
             // As a kernel argument it is a device queue.
             Refusal::Handle(Class::Queue) if self.entry.roles.contains(&Role::Argument) => cl::CL_INVALID_DEVICE_QUEUE,
@@ -269,13 +276,34 @@ impl<'call> CallState<'call> {
             Refusal::ArgumentValue => cl::CL_INVALID_ARG_VALUE,
             Refusal::Pointer => cl::CL_INVALID_VALUE,
         };
-        self.result = if self.entry.result == Role::Status { self.status.word() } else { 0 };
-        // SAFETY: these are the positions of the error code and the event.
-        unsafe {
-            self.give(self.entry.error, self.status);
-            self.give::<Handle>(self.entry.event, 0);
-        }
+        self.fail(status);
+        // SAFETY: that is the position of the event.
+        unsafe { self.give::<Handle>(self.entry.event, 0) };
         self.state.guarded(self.thread, || self.state.recorder.count_skipped());
+    }
+
+    /// Fails the call if it is the one that the option `inject` names. Returns whether it did.
+    #[cold]
+    #[inline(never)]
+    fn inject(&mut self) -> bool {
+        let (state, thread, signature) = (self.state, self.thread, &self.entry.signature);
+        let Some((injector, error)) = state.injector.as_ref().zip(self.entry.failure) else { return false };
+        let site = || state.site(thread, stack::capture(&signature.name));
+        self.is_injected = self.is_injected
+            || !injector.has_failed()
+                && state.guarded(thread, || injector.fails(state, site(), signature.subject, error.name));
+        if self.is_injected {
+            self.fail(error.status);
+        }
+        self.is_injected
+    }
+
+    /// Returns an error in the driver's place. As a driver does, it leaves the variable for the event alone.
+    fn fail(&mut self, status: i32) {
+        self.status = status;
+        self.result = if self.entry.result == Role::Status { status.word() } else { 0 };
+        // SAFETY: that is the position of the error code.
+        unsafe { self.give(self.entry.error, status) };
     }
 
     /// # Safety
@@ -333,6 +361,9 @@ impl<R: Row> Call<'_, R> {
     #[inline]
     fn call_driver(&mut self) {
         let entry = self.entry();
+        if entry.failure.is_some() && self.state.injector.is_some() && self.inject() {
+            return;
+        }
         let (mut words, mut status, mut event) = (self.words, UNWRITTEN_STATUS, UNWRITTEN_EVENT);
         if entry.error != ABSENT {
             words[entry.error as usize] = (&raw mut status) as u64;

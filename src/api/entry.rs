@@ -1,5 +1,6 @@
 //! Turns the rows of a table into C functions.
 
+use super::failure::{self, ErrorCode};
 use super::types::Role;
 use crate::graph::Class;
 use crate::rules::Kind;
@@ -32,6 +33,8 @@ pub struct Entry {
     pub event: Position,
     pub error: Position,
     pub blocking: Position,
+    /// How the option `inject` fails it.
+    pub failure: Option<&'static ErrorCode>,
     /// Calls a target with the arguments as words.
     call: unsafe fn(usize, &[u64]) -> u64,
     targets: &'static [AtomicUsize; TARGETS],
@@ -81,6 +84,7 @@ impl Entry {
         }
         Entry {
             call_name: CallName::new(signature.name),
+            failure: failure::of_call(signature.name),
             signature,
             roles,
             result,

@@ -9,6 +9,7 @@ mod driver;
 mod entry;
 mod exports;
 mod extensions;
+mod failure;
 mod handlers;
 #[cfg(test)]
 mod header_tests;

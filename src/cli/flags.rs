@@ -1,7 +1,7 @@
 //! The table of options as flags, and the way back from options to `CLSAN_OPTIONS`.
 
 use super::terminal::{cannot, say, shown};
-use crate::options::{Colour, DECLARATIONS, Declaration, Leaks, LogFormat, OnError, Options, Severities, Size};
+use crate::options::{Colour, DECLARATIONS, Declaration, Inject, Leaks, LogFormat, OnError, Options, Severities, Size};
 use crate::rules::Rule;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use std::path::PathBuf;
@@ -111,6 +111,7 @@ macro_rules! spell_as {
 spell_as! {
     u8, u16, u32, u64, bool, String => |value| value.to_string();
     OnError, Colour, Leaks, LogFormat => |choice| format!("{choice:?}").to_lowercase();
+    Inject => |goal| if let Inject::Fail(id) = goal { id.clone() } else { "learn".to_owned() };
     Size => |size| size.0.to_string();
     Vec<String> => |list| list.join(",");
     Severities => |changed| {
@@ -148,7 +149,7 @@ pub fn spell(options: &Options) -> Result<String, String> {
     each! {
         on_error exitcode record quiet colour suppressions severity leaks allow_one_off_leaks wrappers test_frame test_env
         stack_depth quarantine_objects quarantine_bytes growth_objects growth_bytes backlog_commands backlog_bytes
-        audit_driver trace trace_limit profile_queues log_file log_format command_socket
+        audit_driver trace trace_limit profile_queues log_file log_format inject command_socket
     }
     Ok(entries.join(":"))
 }
@@ -163,6 +164,7 @@ mod tests {
             let value = match option.shape {
                 "FILE" | "FOLDER" => "/a \"b\":c",
                 "RULE=LEVEL,..." => "leak=note,growth=off",
+                "CALL@ID" => "clCreateKernel@0123456789ab",
                 "PATTERN,..." => "gpu::*,a b",
                 choices if choices.contains('|') => choices.rsplit('|').next().unwrap(),
                 _ => "7",

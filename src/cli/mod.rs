@@ -7,6 +7,7 @@ mod drivers;
 mod explain;
 pub mod flags;
 mod install;
+mod launch;
 mod loaders;
 #[cfg(test)]
 mod option_docs;

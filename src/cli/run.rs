@@ -1,22 +1,19 @@
 //! `clsan run`: a program under the layer, with a live report.
 
 use super::flags::{self, RunFlags};
-use super::loaders::Watch;
+use super::launch::Launch;
 use super::records::Records;
+use super::status;
 use super::terminal::{cannot, say, shown};
-use super::{attach, cache, status};
 use crate::options::Options;
-use crate::record::lending::Keeper;
 use crate::report::destination::{Destination, starts_with};
 use crate::report::files::Outputs;
-use crate::report::session::{Ending, Session};
-use crate::sys::supervise::files::{locate_program, raise_descriptor_limit};
-use crate::sys::supervise::{End, Program, Signals, describe_signal};
+use crate::report::session::Session;
+use crate::sys::supervise::files::locate_program;
+use crate::sys::supervise::{End, Signals, describe_signal};
 use std::ffi::OsString;
 use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 /// How every trace that clsan writes to a file begins.
@@ -41,76 +38,45 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<u8, String> {
     let options = arguments.flags.over_environment()?;
-    protect_files(&arguments, &options)?;
+    protect_files(&arguments.command, &arguments.outputs, &options)?;
     let signals = Signals::hold();
     let records = Records::create(options.record.as_deref())?;
     // Only now, as they may lie in the folder for records.
     arguments.outputs.check_writable()?;
     [&options.trace, &options.log_file].into_iter().flatten().try_for_each(|path| Destination(path).check())?;
-    // A sandbox may forbid sockets. The processes then make their own records.
-    let mut keeper = Keeper::bind(records.path()).ok();
-    let open_files = keeper.as_ref().map(Keeper::files).unwrap_or_default();
-    let mut session = Session::new(&options, arguments.outputs)?.reading_through(open_files.clone());
-    let mut command = Command::new(&arguments.command[0]);
-    command.args(&arguments.command[1..]);
-    let layer = attach::layer(&mut command, &options, records.path(), keeper.as_ref().map(Keeper::socket))?;
-    let mut loaders = Watch::attach(&mut command, arguments.keep_loader)?;
+    let session = Session::new(&options, arguments.outputs)?;
+    let mut launch = Launch::new(&arguments.command, &options, records.path(), arguments.keep_loader)?;
+    let mut session = session.reading_through(launch.open_files());
     if let Some(trace) = &options.trace {
         clear_trace(trace);
     }
 
-    let program = match Program::start(&mut command, signals) {
-        Ok(program) => program,
-        Err(error) => {
-            let status = if error.kind() == ErrorKind::NotFound { status::NOT_FOUND } else { status::CANNOT_EXECUTE };
-            say(cannot("run", command.get_program())(error));
-            return Ok(status);
-        }
+    let ending = match launch.run(signals, arguments.timeout, || session.poll(records.path())) {
+        Ok(ending) => ending,
+        Err(status) => return Ok(status),
     };
-    raise_descriptor_limit();
-    if let Some(keeper) = &mut keeper {
-        keeper.serve();
-    }
-    let outcome = program.wait(arguments.timeout, || {
-        loaders.poll();
-        session.poll(records.path());
-    });
-
-    let any_record = !records.is_empty() || !open_files.paths().is_empty();
-    let mut ending = Ending { program: Some(outcome.end), incomplete: loaders.gaps(any_record) };
-    if !layer.exists() {
-        ending
-            .incomplete
-            .push(format!("{} was removed during the run, so later processes were not checked", shown(layer)));
-    }
-    for survivor in outcome.survivors {
-        let text = format!("process {} ({}) outlived the program", survivor.pid, shown(&survivor.name));
-        match survivor.has_mapped(cache::LAYER.name) {
-            true => ending.incomplete.push(format!("{text}, so the rest of its run is not in this report")),
-            false => say(format_args!("{text}; what it does from now on is not in this report")),
-        }
-    }
+    let end = ending.program;
     let verdict = session.finish(records.path(), ending);
     // The shell would have said so, but now sees only our exit status.
-    if let End::Signalled(signal) = outcome.end {
+    if let Some(End::Signalled(signal)) = end {
         say(format_args!("the program was killed by signal {signal} ({})", describe_signal(signal)));
     }
-    Ok(match outcome.end {
-        End::Exited(0) => status::of(&verdict, &options),
-        End::Exited(own) => own,
-        End::Signalled(signal) => status::SIGNAL_BASE + signal,
-        End::TimedOut => status::TIMED_OUT,
+    Ok(match end {
+        Some(End::Exited(0)) | None => status::of(&verdict, &options),
+        Some(End::Exited(own)) => own,
+        Some(End::Signalled(signal)) => status::SIGNAL_BASE + signal,
+        Some(End::TimedOut) => status::TIMED_OUT,
     })
 }
 
 /// A flag that lacks its value takes the next word, which is often the program.
-fn protect_files(arguments: &Arguments, options: &Options) -> Result<(), String> {
-    let program = locate_program(&arguments.command[0]).unwrap_or_else(|| arguments.command[0].clone().into());
+pub(super) fn protect_files(command: &[OsString], reports: &Outputs, options: &Options) -> Result<(), String> {
+    let program = locate_program(&command[0]).unwrap_or_else(|| command[0].clone().into());
     let mut inputs = vec![("the program", program.as_path()), ("the program's input", Path::new("/dev/stdin"))];
-    inputs.extend(arguments.command[1..].iter().map(|word| ("an argument of the program", Path::new(word))));
+    inputs.extend(command[1..].iter().map(|word| ("an argument of the program", Path::new(word))));
     let outputs = [("--trace", &options.trace), ("--log-file", &options.log_file)];
     let outputs: Vec<_> = outputs.into_iter().filter_map(|(flag, path)| Some((flag, path.as_deref()?))).collect();
-    arguments.outputs.refuse_clashes(options, &outputs, &inputs)?;
+    reports.refuse_clashes(options, &outputs, &inputs)?;
     if let Some(trace) = &options.trace
         && trace.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
         && !starts_with(trace, TRACE_START)

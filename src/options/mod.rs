@@ -6,7 +6,7 @@ mod value;
 
 use std::path::PathBuf;
 use value::Value;
-pub use value::{Colour, Leaks, LogFormat, OnError, Severities, Size};
+pub use value::{Colour, Inject, Leaks, LogFormat, OnError, Severities, Size};
 
 /// One row of the table.
 pub struct Declaration {
@@ -92,6 +92,8 @@ options! {
         "Append what CLSAN_LOG selects to this file instead of stderr";
     log_format: LogFormat = "text", "text|json",
         "The form of the lines that CLSAN_LOG selects";
+    inject: Option<Inject> = "", "CALL@ID",
+        "Make the first call from one call stack fail, to repeat a run of `clsan inject`; the program notices";
     command_socket: Option<String> = "", "NAME",
         "Only `clsan run` sets this: how a process reaches the command, which keeps its record open";
 }

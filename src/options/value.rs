@@ -78,6 +78,25 @@ impl<T: Value> Value for Vec<T> {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Inject {
+    /// Record the call stacks that can fail, for `clsan inject`.
+    Learn,
+    /// With the id of a call stack.
+    Fail(String),
+}
+
+impl Value for Inject {
+    fn parse(text: &str) -> Result<Self, String> {
+        let is_hash = |hash: &str| hash.len() == 12 && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
+        match text.split_once('@') {
+            None if text == "learn" => Ok(Inject::Learn),
+            Some((call, hash)) if is_hash(hash) => Ok(Inject::Fail(format!("{call}@{}", hash.to_ascii_lowercase()))),
+            _ => Err("expected an id that `clsan inject` has printed, such as clCreateKernel@0123456789ab".to_owned()),
+        }
+    }
+}
+
 /// A number of bytes, written as in `4096`, `64M` or `2 GiB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size(pub u64);

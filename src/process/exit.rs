@@ -101,7 +101,10 @@ fn at_very_end(own_status: i32) {
         super::give_up("a signal handler ended the process while the layer was at work");
     }
     if let Some(state) = super::running() {
-        Thread::get().catching(|| judge(state));
+        Thread::get().catching(|| {
+            state.injector.iter().for_each(|injector| injector.note_exit(state, own_status as u8));
+            judge(state);
+        });
     }
     let status = STATUS.swap(0, Relaxed);
     if own_status as u8 == 0 && status != 0 {

@@ -1,6 +1,7 @@
 //! The layer's place in its host process: start, exit, fork, and giving up.
 
 mod exit;
+mod injector;
 pub mod loaders;
 mod off;
 mod recorder;
@@ -16,6 +17,7 @@ use crate::lock::{Lock, rank};
 use crate::options::{OnError, Options};
 use crate::rules::{Name, Severity, SiteId};
 use crate::{stack, sys, trace};
+use injector::Injector;
 use recorder::Recorder;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -29,6 +31,7 @@ pub struct State {
     pub options: &'static Options,
     pub graph: Graph,
     pub recorder: &'static Recorder,
+    pub injector: Option<Injector>,
     pub error_callbacks: Lock<FxHashMap<[usize; 2], &'static [usize; 2]>, { rank::LEAF }>,
     /// By the command's serial.
     pub timings: Lock<FxHashMap<u64, Box<Timing>>, { rank::LEAF }>,
@@ -165,6 +168,7 @@ impl State {
             options,
             graph,
             recorder,
+            injector: options.inject.as_ref().map(Injector::new),
             error_callbacks,
             timings,
             delayed_destructors,

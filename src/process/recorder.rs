@@ -5,6 +5,7 @@ use crate::graph::Host;
 use crate::lock::{Lock, rank};
 use crate::options::{OnError, Options};
 use crate::record::cells::Cell;
+use crate::record::injection::Injection;
 use crate::record::write::{Cells, RecordFile};
 use crate::record::{self, Entry, Fact, Header, Tally};
 use crate::report::in_process::Printer;
@@ -230,6 +231,16 @@ impl Recorder {
         self.append(&[Entry::Exiting(pending)]);
     }
 
+    pub fn note_injection(&self, step: Injection) {
+        self.emit(&[Entry::Injection(step)]);
+    }
+
+    /// What the application owns now. A site may have several tallies.
+    pub fn owned(&self) -> Vec<Tally> {
+        let tally = |fact| if let Fact::Alive(tally) = fact { Some(tally) } else { None };
+        self.cells.lock().facts().filter_map(tally).filter(|tally| tally.count > 0).collect()
+    }
+
     pub fn is_of_this_process(&self) -> bool {
         self.header.pid == std::process::id()
     }
@@ -252,14 +263,11 @@ impl Recorder {
     /// Records the tallies that have changed.
     fn record_tallies(&self) {
         let mut now: FxHashMap<_, (u64, u64)> = FxHashMap::default();
-        for fact in self.cells.lock().facts() {
-            if let Fact::Alive(tally) = fact {
-                let (count, bytes) = now.entry((tally.site, tally.kind)).or_default();
-                (*count, *bytes) = (*count + tally.count, bytes.wrapping_add(tally.bytes));
-            }
+        for tally in self.owned() {
+            let (count, bytes) = now.entry((tally.site, tally.kind)).or_default();
+            (*count, *bytes) = (*count + tally.count, bytes.wrapping_add(tally.bytes));
         }
         let mut outlet = self.outlet.lock();
-        now.retain(|_, &mut (count, _)| count > 0);
         let gone = outlet.sampled.keys().filter(|key| !now.contains_key(key)).map(|key| (key, &(0, 0)));
         let changed = now.iter().filter(|&(key, value)| outlet.sampled.get(key) != Some(value)).chain(gone);
         let mut tallies: Vec<_> =

@@ -2,6 +2,7 @@
 //! on each line, and `STEM.live`, a shared mapping of [`cells`] that stays current through a crash.
 //! A process that reaches its exit hook appends the cells' facts to the first file and removes the second.
 
+pub mod injection;
 pub mod lending;
 #[cfg(feature = "cli")]
 pub mod read;
@@ -51,6 +52,7 @@ pub enum Entry {
     Weakened(String),
     /// Something that the reader of this process's findings should know.
     Advice(String),
+    Injection(injection::Injection),
     /// Leaks were judged, and all of them precede this line.
     End,
 }

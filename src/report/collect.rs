@@ -8,6 +8,7 @@ use super::stacks::{Resolver, Stack, source_line};
 use super::suppress::Suppressions;
 use super::words::file_name;
 use crate::options::{Leaks, Options};
+use crate::record::injection::{Failure, Injection};
 use crate::record::{Entry, Fact};
 use crate::rules::{Finding, Kind, Leak, Rule, Severity};
 use crate::stack::symbols::Frame;
@@ -74,6 +75,7 @@ impl Collector {
             Entry::End => process.ended = true,
             Entry::Weakened(how) => add_once(&mut self.report.weakened, how),
             Entry::Advice(text) => add_once(&mut self.report.advice, text),
+            Entry::Injection(step) => self.add_injection(process, step),
             Entry::Sample { .. } => {}
         }
         None
@@ -133,17 +135,29 @@ impl Collector {
 
     /// `baseline` marks the items before their severities are final.
     pub fn finish_against(&mut self, baseline: impl FnOnce(&mut [Item])) -> Report {
+        let (mut report, suppressed) = self.take_report();
+        report.suppressed = suppressed.len() as u64;
+        self.grade(report, baseline)
+    }
+
+    /// What has come since the last call, and apart from it the items that are suppressed.
+    pub fn take_report(&mut self) -> (Report, Vec<Item>) {
         self.apply_limits_of_suppressions();
         self.index.clear();
-        let mut report = std::mem::take(&mut self.report);
+        let (mut report, mut suppressed) = (std::mem::take(&mut self.report), Vec::new());
         for slot in &mut self.slots {
             let Some(mut item) = slot.item.take().filter(|item| item.severity != Severity::Off) else { continue };
             item.processes = item.shares.iter().map(|share| share.process).collect::<FxHashSet<_>>().len() as u64;
             if item.rule == Rule::Leak {
                 slot.leak.tell(&mut item);
             }
-            if slot.hidden_by.is_empty() { report.items.push(item) } else { report.suppressed += 1 }
+            if slot.hidden_by.is_empty() { report.items.push(item) } else { suppressed.push(item) }
         }
+        (report, suppressed)
+    }
+
+    /// Gives the items their final severities and their order.
+    pub fn grade(&self, mut report: Report, baseline: impl FnOnce(&mut [Item])) -> Report {
         mark_one_off_leaks(&mut report.items);
         sort(&mut report.items);
         baseline(&mut report.items);
@@ -201,6 +215,15 @@ impl Collector {
             item.graph.add(&finding.surroundings, process, &mut self.resolver);
         }
         at
+    }
+
+    fn add_injection(&mut self, process: &mut Process, step: &Injection) {
+        if let Injection::Failed(Failure { site, error, .. }) = step {
+            let stack = process.stack(*site, &mut self.resolver);
+            let hint = format!("{} at {} was made to return {error}", stack.call, stack.route());
+            add_once(&mut self.report.advice, &hint);
+        }
+        process.injection.push(step.clone());
     }
 
     fn add_leak(&mut self, process: &mut Process, leak: &Leak) {

@@ -2,6 +2,7 @@
 
 use super::model::{Alive, InCall, Origin, Unfinished, UnsetEvent};
 use super::stacks::{Resolver, Stack};
+use crate::record::injection::{Failure, Injection};
 use crate::record::{Fact, Header, Module, Site};
 use crate::rules::{Calls, Finding, Kind, SiteId};
 use rustc_hash::FxHashMap;
@@ -21,6 +22,7 @@ pub struct Process {
     pub findings: FxHashMap<u32, (usize, u64)>,
     /// From [`Entry::Exiting`](crate::record::Entry::Exiting).
     pub unless_ended: Vec<Finding>,
+    pub injection: Vec<Injection>,
     pub ended: bool,
     /// The file name of its program.
     pub program: Arc<str>,
@@ -36,6 +38,11 @@ impl Process {
         let (pid, command) =
             self.header.as_ref().map(|header| (header.pid, header.command.clone())).unwrap_or_default();
         Origin { pid, command }
+    }
+
+    /// The call that the option `inject` has failed.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.injection.iter().find_map(|step| if let Injection::Failed(failure) = step { Some(failure) } else { None })
     }
 
     /// An empty stack for `SiteId::NONE`, and for a site that a damaged record has lost.

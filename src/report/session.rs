@@ -10,7 +10,7 @@ use super::summary::Console;
 use super::suppress::Suppressions;
 use super::text::Style;
 use super::timeline::Timeline;
-use crate::options::Options;
+use crate::options::{Inject, Options};
 use crate::record::lending::OpenFiles;
 use crate::record::read::{self, Live, Reader};
 use crate::record::{Entry, Fact};
@@ -22,12 +22,14 @@ use std::path::{Path, PathBuf};
 
 pub struct Session {
     outputs: Outputs,
-    quiet: bool,
-    baseline: Option<Baseline>,
-    collector: Collector,
+    pub(super) quiet: bool,
+    /// The call stack that the option `inject` names.
+    to_fail: Option<String>,
+    pub(super) baseline: Option<Baseline>,
+    pub(super) collector: Collector,
     console: Console,
     timeline: Timeline,
-    records: BTreeMap<PathBuf, (Reader, Process)>,
+    pub(super) records: BTreeMap<PathBuf, (Reader, Process)>,
     open_files: OpenFiles,
 }
 
@@ -68,6 +70,7 @@ impl Session {
         let baseline = outputs.baseline.as_ref().map(|path| Baseline::load(path, collector.resolver.wrappers.clone()));
         Ok(Session {
             quiet: options.quiet,
+            to_fail: if let Some(Inject::Fail(id)) = &options.inject { Some(id.clone()) } else { None },
             baseline: baseline.transpose()?,
             collector,
             console: Console::new(Style::new(options.colour, io::stderr().is_terminal())),
@@ -94,7 +97,12 @@ impl Session {
     /// A folder without records is incomplete, never clean.
     pub fn finish(mut self, folder: &Path, ending: Ending) -> Verdict {
         let mut sources = Sources::default();
-        let mut report = self.conclude(folder, ending, &mut sources);
+        let report = self.conclude(folder, ending, &mut sources);
+        self.publish(report, sources)
+    }
+
+    /// Writes the files, and prints what has not been printed and the summary.
+    pub(super) fn publish(mut self, mut report: Report, mut sources: Sources) -> Verdict {
         // The files come first, as a closed or stalled stderr must not cost them.
         let failures = self.outputs.write(&report, &mut self.timeline, &self.collector.resolver.wrappers, &mut sources);
         if self.quiet {
@@ -155,7 +163,7 @@ impl Session {
         }
     }
 
-    fn conclude(&mut self, folder: &Path, ending: Ending, sources: &mut Sources) -> Report {
+    pub(super) fn conclude(&mut self, folder: &Path, ending: Ending, sources: &mut Sources) -> Report {
         let mut reasons = ending.incomplete;
         if ending.program == Some(End::TimedOut) {
             reasons.push("the run was stopped at its time limit".to_owned());
@@ -182,6 +190,11 @@ impl Session {
                 reasons.extend(take_unfinished(&mut self.collector, process, live, policy));
             }
             self.collector.count_facts(process);
+        }
+        if let Some(id) = &self.to_fail
+            && self.records.values().all(|(_, process)| process.failure().is_none())
+        {
+            reasons.push(format!("no call came from {id}, so none failed; ids change when the program is rebuilt"));
         }
         let mut report = self.collector.finish_against(|items| {
             self.baseline.as_ref().inspect(|baseline| baseline.mark(items, sources));

@@ -149,6 +149,18 @@ rules! {
     DriverIncompleteEvent "driver-incomplete-event" Note
         "An event is still incomplete after a wait that covered it"
         "the driver is at fault: after a wait, the events that it covers must report CL_COMPLETE or an error";
+    Crash "crash" Error
+        "The program crashes after a call that `clsan inject` has failed"
+        "check the call's result, and use nothing that it should have given: a failed call returns no object, event or mapping";
+    Hang "hang" Error
+        "The program does not end after a call that `clsan inject` has failed"
+        "on the error path, set every user event and wake every thread that waits for the work which was not enqueued";
+    IgnoredFailure "ignored-failure" Note
+        "The program exits with 0 although `clsan inject` has failed a call"
+        "check the call's result, unless the program has another way to do the work";
+    LeftAtExit "left-at-exit" Note
+        "The program gives up without cleaning up after a call that `clsan inject` has failed"
+        "the system takes it all back from a process that ends; release it if this code is to become part of a library";
 }
 
 impl Rule {

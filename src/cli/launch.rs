@@ -1,0 +1,79 @@
+//! Starts a program under the layer, and follows it to its end.
+
+use super::loaders::Watch;
+use super::terminal::{cannot, say, shown};
+use super::{attach, cache, status};
+use crate::options::Options;
+use crate::record::lending::{Keeper, OpenFiles};
+use crate::record::read;
+use crate::report::session::Ending;
+use crate::sys::supervise::files::raise_descriptor_limit;
+use crate::sys::supervise::{Program, Signals};
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+pub struct Launch<'a> {
+    command: Command,
+    records: &'a Path,
+    keeper: Option<Keeper>,
+    layer: PathBuf,
+    loaders: Watch,
+}
+
+impl Launch<'_> {
+    /// `words` are the program and its arguments, and `records` is the folder for its records.
+    pub fn new<'a>(
+        words: &[OsString],
+        options: &Options,
+        records: &'a Path,
+        keep_loader: bool,
+    ) -> Result<Launch<'a>, String> {
+        // A sandbox may forbid sockets. The processes then make their own records.
+        let keeper = Keeper::bind(records).ok();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        let layer = attach::layer(&mut command, options, records, keeper.as_ref().map(Keeper::socket))?;
+        let loaders = Watch::attach(&mut command, keep_loader)?;
+        Ok(Launch { command, records, keeper, layer, loaders })
+    }
+
+    pub fn open_files(&self) -> OpenFiles {
+        self.keeper.as_ref().map(Keeper::files).unwrap_or_default()
+    }
+
+    /// Calls `tick` now and then. The error is the exit status for a program that cannot be started.
+    pub fn run(&mut self, signals: Signals, timeout: Option<Duration>, mut tick: impl FnMut()) -> Result<Ending, u8> {
+        let program = Program::start(&mut self.command, signals).map_err(|error| {
+            let status = if error.kind() == ErrorKind::NotFound { status::NOT_FOUND } else { status::CANNOT_EXECUTE };
+            say(cannot("run", self.command.get_program())(error));
+            status
+        })?;
+        raise_descriptor_limit();
+        if let Some(keeper) = &mut self.keeper {
+            keeper.serve();
+        }
+        let outcome = program.wait(timeout, || {
+            self.loaders.poll();
+            tick();
+        });
+
+        let any_record =
+            !read::find(self.records).unwrap_or_default().is_empty() || !self.open_files().paths().is_empty();
+        let mut ending = Ending { program: Some(outcome.end), incomplete: self.loaders.gaps(any_record) };
+        if !self.layer.exists() {
+            let layer = shown(&self.layer);
+            ending.incomplete.push(format!("{layer} was removed during the run, so later processes were not checked"));
+        }
+        for survivor in outcome.survivors {
+            let text = format!("process {} ({}) outlived the program", survivor.pid, shown(&survivor.name));
+            match survivor.has_mapped(cache::LAYER.name) {
+                true => ending.incomplete.push(format!("{text}, so the rest of its run is not in this report")),
+                false => say(format_args!("{text}; what it does from now on is not in this report")),
+            }
+        }
+        Ok(ending)
+    }
+}
