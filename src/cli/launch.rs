@@ -2,13 +2,13 @@
 
 use super::loaders::Watch;
 use super::terminal::{cannot, say, shown};
-use super::{attach, cache, status};
+use super::{attach, cache, status, watching};
 use crate::options::Options;
 use crate::record::lending::{Keeper, OpenFiles};
-use crate::record::read;
+use crate::record::{read, verdicts};
 use crate::report::session::Ending;
 use crate::sys::supervise::files::raise_descriptor_limit;
-use crate::sys::supervise::{Program, Signals};
+use crate::sys::supervise::{Program, Signals, Supervision};
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -21,6 +21,7 @@ pub struct Launch<'a> {
     keeper: Option<Keeper>,
     layer: PathBuf,
     loaders: Watch,
+    supervision: Supervision,
 }
 
 impl Launch<'_> {
@@ -37,7 +38,22 @@ impl Launch<'_> {
         command.args(&words[1..]);
         let layer = attach::layer(&mut command, options, records, keeper.as_ref().map(Keeper::socket))?;
         let loaders = Watch::attach(&mut command, keep_loader)?;
-        Ok(Launch { command, records, keeper, layer, loaders })
+        Ok(Launch { command, records, keeper, layer, loaders, supervision: Supervision::default() })
+    }
+
+    pub fn supervise(&mut self, supervision: Supervision) -> Result<(), String> {
+        if self.keeper.is_none() && supervision != Supervision::default() {
+            return Err("--process-timeout and --crash-stack need a local socket, which this system refuses".to_owned());
+        }
+        self.supervision = supervision;
+        Ok(())
+    }
+
+    /// Has each conformance suite write a results file, unless the user has named one.
+    pub fn ask_for_verdicts(&mut self) {
+        if std::env::var_os(verdicts::VARIABLE).is_none() {
+            self.command.env(verdicts::VARIABLE, verdicts::OWN_FILE);
+        }
     }
 
     pub fn open_files(&self) -> OpenFiles {
@@ -52,10 +68,11 @@ impl Launch<'_> {
             status
         })?;
         raise_descriptor_limit();
+        let (watchlist, registrar) = watching::watchlist(self.supervision, self.open_files());
         if let Some(keeper) = &mut self.keeper {
-            keeper.serve();
+            keeper.serve(registrar);
         }
-        let outcome = program.wait(timeout, || {
+        let outcome = program.watching(watchlist).wait(timeout, || {
             self.loaders.poll();
             tick();
         });

@@ -16,6 +16,7 @@ mod report;
 mod run;
 pub(crate) mod status;
 pub(crate) mod terminal;
+mod watching;
 
 use clap::Parser;
 use std::process::ExitCode;

@@ -10,7 +10,7 @@ use crate::report::destination::{Destination, starts_with};
 use crate::report::files::Outputs;
 use crate::report::session::Session;
 use crate::sys::supervise::files::locate_program;
-use crate::sys::supervise::{End, Signals, describe_signal};
+use crate::sys::supervise::{End, Signals, Supervision, describe_signal, is_fault};
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
@@ -26,6 +26,16 @@ pub struct Arguments {
     /// End the program and its children after this long, and report where they were blocked
     #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
     timeout: Option<Duration>,
+    /// End each process that has used OpenCL for this long, with its children, and let the rest of the run go on
+    #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
+    process_timeout: Option<Duration>,
+    /// Give the stack of a thread that crashes. This traces processes as a debugger does, so neither another debugger
+    /// nor LeakSanitizer can attach to them
+    #[arg(long)]
+    crash_stack: bool,
+    /// Show the verdict of each conformance sub-test beside its findings. The suites then write a results file
+    #[arg(long)]
+    cts: bool,
     /// Leave the program its loader, even one that ignores layers, and do not set LD_AUDIT
     #[arg(long)]
     keep_loader: bool,
@@ -46,7 +56,11 @@ pub fn run(arguments: Arguments) -> Result<u8, String> {
     [&options.trace, &options.log_file].into_iter().flatten().try_for_each(|path| Destination(path).check())?;
     let session = Session::new(&options, arguments.outputs)?;
     let mut launch = Launch::new(&arguments.command, &options, records.path(), arguments.keep_loader)?;
-    let mut session = session.reading_through(launch.open_files());
+    launch.supervise(Supervision { time_limit: arguments.process_timeout, traces_crashes: arguments.crash_stack })?;
+    if arguments.cts {
+        launch.ask_for_verdicts();
+    }
+    let mut session = session.reading_through(launch.open_files()).following(&arguments.command);
     if let Some(trace) = &options.trace {
         clear_trace(trace);
     }
@@ -59,7 +73,8 @@ pub fn run(arguments: Arguments) -> Result<u8, String> {
     let verdict = session.finish(records.path(), ending);
     // The shell would have said so, but now sees only our exit status.
     if let Some(End::Signalled(signal)) = end {
-        say(format_args!("the program was killed by signal {signal} ({})", describe_signal(signal)));
+        let hint = if is_fault(signal) && !arguments.crash_stack { "; --crash-stack shows where" } else { "" };
+        say(format_args!("the program was killed by signal {signal} ({}){hint}", describe_signal(signal)));
     }
     Ok(match end {
         Some(End::Exited(0)) | None => status::of(&verdict, &options),

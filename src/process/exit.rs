@@ -72,6 +72,7 @@ fn at_start() {
     }
     // Commands that still run can crash the exit before the verdict, which would then never name them.
     if state.options.record.is_some() {
+        state.guarded(thread, || state.recorder.note_verdicts());
         state.guarded(thread, || state.graph.judge_pending(thread.op(), |found| state.recorder.note_exiting(found)));
     }
     note_kept(Moment::ExitStart);

@@ -6,6 +6,7 @@ use crate::lock::{Lock, rank};
 use crate::options::{OnError, Options};
 use crate::record::cells::Cell;
 use crate::record::injection::Injection;
+use crate::record::verdicts::ResultsFile;
 use crate::record::write::{Cells, RecordFile};
 use crate::record::{self, Entry, Fact, Header, Tally};
 use crate::report::in_process::Printer;
@@ -31,6 +32,7 @@ pub struct Recorder {
     header: Header,
     started: Instant,
     file: Option<RecordFile>,
+    results: Option<ResultsFile>,
     cells: Lock<Cells, { rank::CELLS }>,
     outlet: Lock<Outlet, { rank::OUTPUT }>,
     /// Taken under a domain's lock, so it is never held for long.
@@ -99,6 +101,7 @@ impl Recorder {
             options,
             header,
             started: Instant::now(),
+            results: file.as_ref().and_then(|file| ResultsFile::expect(file.path())),
             file,
             cells: Lock::default(),
             outlet: Lock::default(),
@@ -239,6 +242,12 @@ impl Recorder {
     pub fn owned(&self) -> Vec<Tally> {
         let tally = |fact| if let Fact::Alive(tally) = fact { Some(tally) } else { None };
         self.cells.lock().facts().filter_map(tally).filter(|tally| tally.count > 0).collect()
+    }
+
+    /// A conformance suite has written them before it exits.
+    pub fn note_verdicts(&self) {
+        let verdicts = || self.results.as_ref()?.take(self.header.command.first()?);
+        self.append(without_cancellation(verdicts).as_slice());
     }
 
     pub fn is_of_this_process(&self) -> bool {

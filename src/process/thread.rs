@@ -17,6 +17,8 @@ pub struct Thread {
     call: Cell<Option<&'static CallName>>,
     site: Cell<SiteId>,
     stack: Cell<usize>,
+    /// That of the last call that took a stack.
+    latest_site: Cell<SiteId>,
     pub recent_context: RecentContext,
     /// With the stack address at which it was entered, which gives away a `longjmp` out of it.
     callback: Cell<Option<(Callback, usize)>>,
@@ -42,12 +44,12 @@ pub struct Entered {
 }
 
 /// A call that is only on record, until this is dropped.
-pub struct Noted(&'static live::Cell);
+pub struct Noted(&'static live::Cell, &'static Thread);
 
 impl Drop for Noted {
     #[inline]
     fn drop(&mut self) {
-        self.0.clear();
+        self.0.end_call(self.1.latest_site.get());
     }
 }
 
@@ -73,6 +75,7 @@ thread_local! {
             call: Cell::new(None),
             site: Cell::new(SiteId::NONE),
             stack: Cell::new(0),
+            latest_site: Cell::new(SiteId::NONE),
             recent_context: Cell::new(ContextId::NONE),
             callback: Cell::new(None),
             on_own_behalf: Cell::new(false),
@@ -98,6 +101,7 @@ pub(super) fn init() {
 pub(super) fn forked() {
     let thread = Thread::get();
     thread.cell.set(None);
+    thread.latest_site.set(SiteId::NONE);
     thread.callback.set(None);
     thread.calls_until_sample.set(0);
 }
@@ -164,7 +168,7 @@ impl Thread {
         let thread = Thread::get();
         let cell = thread.cell.get().filter(|_| thread.call.get().is_none())?;
         cell.set(Fact::InCall { thread: thread.id.get(), call: *call, site: SiteId::NONE });
-        Some(Noted(cell))
+        Some(Noted(cell, thread))
     }
 
     /// Begins a call. `None` if it must pass unchecked.
@@ -205,6 +209,7 @@ impl Thread {
     #[inline]
     pub fn locate(&self, site: SiteId) {
         self.site.set(site);
+        self.latest_site.set(site);
         self.cell.get().inspect(|cell| cell.set_site_of_call(self.id.get(), site));
     }
 
@@ -223,7 +228,7 @@ impl Thread {
             (Some(cell), Some(Activity { call, site, .. })) => {
                 cell.set(Fact::InCall { thread: self.id.get(), call: *call, site })
             }
-            (Some(cell), None) => cell.clear(),
+            (Some(cell), None) => cell.end_call(self.latest_site.get()),
             (None, _) => {}
         }
     }

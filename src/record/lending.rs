@@ -57,9 +57,11 @@ pub use command::{Keeper, OpenFiles};
 #[cfg(feature = "cli")]
 mod command {
     use super::{Address, MAX_REQUEST_BYTES, Request, WORD_BYTES};
+    use crate::record::read::is_record;
     use crate::record::write::options_for;
     use crate::sys::file::path_from_bytes;
     use crate::sys::lending::Lender;
+    use crate::sys::supervise::Registrar;
     use crate::sys::supervise::files::{has_descriptors_to_spare, restore_private_folder};
     use std::collections::HashMap;
     use std::fs::File;
@@ -85,6 +87,11 @@ mod command {
 
         pub fn get(&self, path: &Path) -> Option<Arc<File>> {
             self.lock().get(path)?.clone()
+        }
+
+        /// The open file, or else the one of that name.
+        pub fn open(&self, path: &Path) -> io::Result<Arc<File>> {
+            self.get(path).map_or_else(|| options_for(path).open(path).map(Arc::new), Ok)
         }
 
         pub fn close(&self, path: &Path) {
@@ -125,9 +132,9 @@ mod command {
         }
 
         /// Call it once the program has started: a first thread changes signal dispositions that it would inherit.
-        pub fn serve(&mut self) {
+        pub fn serve(&mut self, registrar: Registrar) {
             let server = self.server.clone();
-            self.thread = Some(std::thread::spawn(move || server.serve()));
+            self.thread = Some(std::thread::spawn(move || server.serve(&registrar)));
         }
 
         /// The value for the option `command_socket`.
@@ -149,13 +156,17 @@ mod command {
     }
 
     impl Server {
-        fn serve(&self) {
+        fn serve(&self, registrar: &Registrar) {
             let address = Address::parse(&self.socket).expect("it has three words");
             let mut buffer = [0; MAX_REQUEST_BYTES];
             while !self.is_closed.load(SeqCst) {
                 let Ok((length, borrower)) = self.lender.receive(&mut buffer) else { continue };
                 let Some([request, path @ ..]) = buffer[..length].strip_prefix(address.of_request) else { continue };
-                let outcome = self.lend(*request == Request::Create as u8, path_from_bytes(path));
+                let (creates, path) = (*request == Request::Create as u8, path_from_bytes(path));
+                let outcome = self.lend(creates, path);
+                if creates && is_record(path) && matches!(outcome, Ok(Some(_))) {
+                    registrar.register(borrower.pid, path);
+                }
                 let mut answer = [0; WORD_BYTES + 1];
                 answer[..WORD_BYTES].copy_from_slice(address.of_answer);
                 if let Err(error) = &outcome {
@@ -170,8 +181,7 @@ mod command {
                 return Ok(None);
             }
             if !creates {
-                let reopened = || options_for(path).open(path).map(Arc::new);
-                return self.files.get(path).map_or_else(reopened, Ok).map(Some);
+                return self.files.open(path).map(Some);
             }
             // Locked until the file is listed. A record that cannot be made is listed too, and so is missed later.
             let mut files = self.files.lock();

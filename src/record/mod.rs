@@ -6,6 +6,7 @@ pub mod injection;
 pub mod lending;
 #[cfg(feature = "cli")]
 pub mod read;
+pub mod verdicts;
 pub mod write;
 
 pub use crate::rules::live::{self as cells, Fact, Tally};
@@ -53,8 +54,29 @@ pub enum Entry {
     /// Something that the reader of this process's findings should know.
     Advice(String),
     Injection(injection::Injection),
+    /// What a conformance suite wrote to its results file.
+    Verdicts(verdicts::Verdicts),
     /// Leaks were judged, and all of them precede this line.
     End,
+    /// The command adds it for a process that did not end well.
+    Fate(Fate),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    /// In a way that the command could not see.
+    Ended,
+    TimedOut,
+    Crashed(Crash),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Crash {
+    pub thread: u32,
+    pub signal: u8,
+    /// As those of a [`Site`], but each with its module, whose id means nothing.
+    pub frames: Vec<(Module, u64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

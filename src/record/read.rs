@@ -1,7 +1,7 @@
 //! Reads a record, while it grows too. Whatever is wrong with the file, the entries that it holds come out.
 
 use super::lending::OpenFiles;
-use super::{EXTENSION, Entry, FORMAT, Fact, LIVE_EXTENSION, RUN_FOLDER_PREFIX, VERSION, cells};
+use super::{EXTENSION, Entry, FORMAT, Fact, LIVE_EXTENSION, RUN_FOLDER_PREFIX, VERSION, cells, verdicts};
 use crate::rules::Bytes;
 use crate::sys::file::FileExt;
 use std::fs::File;
@@ -35,7 +35,8 @@ pub fn unended_runs(folder: &Path) -> Vec<PathBuf> {
     let is_of_run = |path: &PathBuf| {
         let random = path.file_name().and_then(|name| name.to_str()?.strip_prefix(RUN_FOLDER_PREFIX));
         let has_only_records = |paths: Vec<PathBuf>| {
-            paths.iter().all(|path| path.extension().is_some_and(|it| it == EXTENSION || it == LIVE_EXTENSION))
+            let ours = [EXTENSION, LIVE_EXTENSION, verdicts::EXTENSION];
+            paths.iter().all(|path| ours.iter().any(|&extension| path.extension() == Some(extension.as_ref())))
         };
         random.is_some_and(|random| random.len() == 6)
             && path.is_dir()

@@ -86,6 +86,10 @@ impl RecordFile {
         Some(file)
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn has_failed(&self) -> bool {
         self.failed.load(Relaxed)
     }

@@ -2,10 +2,11 @@
 
 use super::graph::Graph;
 use super::leaks::LeakSum;
-use super::model::{Alive, Item, Reach, Report, Share, Told};
+use super::model::{Item, Reach, Report, Share, Told};
 use super::process::Process;
 use super::stacks::{Resolver, Stack, source_line};
 use super::suppress::Suppressions;
+use super::unfinished::Alive;
 use super::words::file_name;
 use crate::options::{Leaks, Options};
 use crate::record::injection::{Failure, Injection};
@@ -73,6 +74,8 @@ impl Collector {
             Entry::Fact(fact) => process.facts.push(*fact),
             Entry::Incomplete(reason) => self.report.incomplete.push(format!("{}: {reason}", process.origin())),
             Entry::End => process.ended = true,
+            Entry::Fate(fate) => process.fate = Some(fate.clone()),
+            Entry::Verdicts(verdicts) => process.verdicts = verdicts.clone(),
             Entry::Weakened(how) => add_once(&mut self.report.weakened, how),
             Entry::Advice(text) => add_once(&mut self.report.advice, text),
             Entry::Injection(step) => self.add_injection(process, step),
@@ -93,7 +96,7 @@ impl Collector {
     }
 
     /// For a process that was allowed not to finish.
-    pub fn take_census(&mut self, process: &Process, census: &[Alive]) {
+    pub fn take_census(&mut self, process: &mut Process, census: &[Alive]) {
         let severity = self.severity(process, Rule::Leak, false);
         for &Alive { kind, count, bytes, ref stack } in census {
             let subject = Subject { rule: Rule::Leak, kind, test: stack.test.clone(), is_of_census: true };
@@ -124,6 +127,21 @@ impl Collector {
                     }
                 }
                 _ => {}
+            }
+        }
+    }
+
+    /// Gives `visit` those items of a process that has ended which the rest of the run cannot excuse.
+    pub fn preview(&mut self, process: &Process, mut visit: impl FnMut(&mut Item)) {
+        for &at in &process.items {
+            let Slot { item: Some(item), hidden_by, leak } = &mut self.slots[at] else { continue };
+            if item.rule == Rule::Leak {
+                leak.tell(item);
+            }
+            let may_be_note = item.reach.is_kept() && self.options.leaks == Leaks::Lost
+                || item.rule == Rule::Leak && self.options.allow_one_off_leaks;
+            if hidden_by.is_empty() && item.is_serious() && !may_be_note {
+                visit(item);
             }
         }
     }
@@ -242,13 +260,14 @@ impl Collector {
     }
 
     /// Counts objects or occurrences, and returns the slot that they went into.
-    fn add(&mut self, process: &Process, subject: Subject, stack: &Arc<Stack>, count: u64, bytes: u64) -> usize {
+    fn add(&mut self, process: &mut Process, subject: Subject, stack: &Arc<Stack>, count: u64, bytes: u64) -> usize {
         let hidden_by = self.suppressions.matching(subject.rule, subject.kind, subject.test.as_deref(), &stack.frames);
         let at = *self.index.entry((subject.clone(), stack.id, hidden_by.clone())).or_insert_with(|| {
             let item = Item::new(subject.rule, subject.kind, subject.test, process.origin(), stack.clone());
             self.slots.push(Slot { item: Some(item), hidden_by, leak: LeakSum::default() });
             self.slots.len() - 1
         });
+        process.items.insert(at);
         if let Some(item) = &mut self.slots[at].item {
             item.count = item.count.saturating_add(count);
             item.bytes = item.bytes.saturating_add(bytes);

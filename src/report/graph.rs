@@ -1,8 +1,8 @@
 //! The object graph, with the objects from one source line folded into one node across pictures and processes.
 
-use super::model::Alive;
 use super::process::Process;
 use super::stacks::{Resolver, Stack};
+use super::unfinished::Alive;
 use super::words::shortened;
 use crate::rules::{Bytes, Edge, Kind, Name, Picture, Relation, State};
 use rustc_hash::{FxHashMap, FxHashSet};

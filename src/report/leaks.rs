@@ -65,7 +65,9 @@ impl LeakSum {
     pub fn tell(&self, item: &mut Item) {
         let one = item.count == 1;
         (item.handle, item.labels) = (self.handle, self.labels.iter().cloned().collect());
-        item.reach = self.reach.unwrap_or(Reach::Unfinished);
+        let reach = self.reach.unwrap_or(Reach::Unfinished);
+        // What one process kept and a later one lost is told again.
+        item.printed &= std::mem::replace(&mut item.reach, reach) == reach;
         item.kept_in = self.kept_in.clone().filter(|_| item.reach == Reach::Kept);
         let objects = amount(item.kind, item.count, item.bytes) + &label_words(item);
         item.message = match item.reach {

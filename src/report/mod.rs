@@ -22,11 +22,14 @@ mod kept;
 mod leaks;
 mod model;
 mod pattern;
+#[cfg(feature = "cli")]
+mod preview;
 mod process;
 mod routes;
 #[cfg(feature = "cli")]
 pub mod session;
 mod stacks;
+mod suites;
 mod summary;
 mod suppress;
 #[cfg(feature = "cli")]
@@ -36,6 +39,7 @@ mod test_names;
 mod text;
 #[cfg(feature = "cli")]
 mod timeline;
+mod unfinished;
 mod words;
 mod wrappers;
 

@@ -2,11 +2,14 @@
 
 use super::graph::Graph;
 use super::stacks::Stack;
+use super::suites::Suites;
 use super::suppression::Suppression;
+use super::unfinished::Unfinished;
 use super::words::{file_name, shortened};
-use crate::rules::{Kind, Name, Rule, Severity};
+use crate::rules::{Kind, Rule, Severity};
 use crate::stack::symbols::Frame;
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -25,6 +28,7 @@ pub struct Report {
     /// Those that did not finish, and that `--allow-unfinished` accepts.
     pub accepted_processes: u64,
     pub processes: u64,
+    pub suites: Suites,
     pub checked: Checked,
     /// Some record is of a version that did not count what it checked.
     pub lacks_counts: bool,
@@ -88,10 +92,17 @@ impl Report {
         self.items.iter().filter(|item| item.severity == severity && !item.in_baseline).count() as u64
     }
 
+    /// The programs that had the item, if the report names suites.
+    pub fn suite_of(&self, item: &Item) -> Option<String> {
+        let programs = self.suites.are_named.then(|| item.programs())?;
+        let first = programs.first()?;
+        Some(if programs.len() == 1 { first.to_string() } else { format!("{first} and {} more", programs.len() - 1) })
+    }
+
     /// The rows of the summary table, each with its index in `items`.
     pub fn by_test(&self) -> Vec<(usize, &Item)> {
         let mut items: Vec<_> = self.items.iter().enumerate().filter(|(_, item)| item.is_serious()).collect();
-        items.sort_by_key(|(_, item)| (item.test.is_none(), item.test.as_deref()));
+        items.sort_by_cached_key(|&(_, item)| (self.suite_of(item), item.test.is_none(), item.test.as_deref()));
         items
     }
 }
@@ -179,6 +190,10 @@ impl Item {
         }
     }
 
+    pub fn programs(&self) -> BTreeSet<&str> {
+        self.shares.iter().map(|share| &*share.program).collect()
+    }
+
     pub fn steps(&self) -> impl Iterator<Item = &Told> {
         std::iter::once(&self.blamed).chain(&self.story)
     }
@@ -240,31 +255,4 @@ impl fmt::Display for Origin {
         let words: Vec<_> = std::iter::once(file_name(program)).chain(arguments.iter().map(String::as_str)).collect();
         write!(f, "process {} ({})", self.pid, shortened(&words.join(" "), 70))
     }
-}
-
-/// A process whose leaks were never judged.
-pub struct Unfinished {
-    pub origin: Origin,
-    pub census: Vec<Alive>,
-    pub calls: Vec<InCall>,
-    pub unset_events: Vec<UnsetEvent>,
-}
-
-pub struct Alive {
-    pub kind: Kind,
-    pub count: u64,
-    pub bytes: u64,
-    pub stack: Arc<Stack>,
-}
-
-pub struct InCall {
-    pub thread: u32,
-    pub call: String,
-    pub stack: Arc<Stack>,
-}
-
-pub struct UnsetEvent {
-    pub event: Name,
-    pub waiters: u64,
-    pub stack: Arc<Stack>,
 }

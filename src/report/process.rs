@@ -1,13 +1,13 @@
 //! What a report keeps of one process's record. Sites become stacks only when something shows them.
 
-use super::model::{Alive, InCall, Origin, Unfinished, UnsetEvent};
+use super::model::Origin;
 use super::stacks::{Resolver, Stack};
 use crate::record::injection::{Failure, Injection};
-use crate::record::{Fact, Header, Module, Site};
-use crate::rules::{Calls, Finding, Kind, SiteId};
+use crate::record::verdicts::Verdicts;
+use crate::record::{Fact, Fate, Header, Module, Site};
+use crate::rules::{Calls, Finding, SiteId};
 use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -24,6 +24,12 @@ pub struct Process {
     pub unless_ended: Vec<Finding>,
     pub injection: Vec<Injection>,
     pub ended: bool,
+    pub fate: Option<Fate>,
+    /// The command has noticed its end while the run went on, and whether it has reported it then.
+    pub was_previewed: Option<bool>,
+    pub verdicts: Verdicts,
+    /// The items that it has added to.
+    pub items: BTreeSet<usize>,
     /// The file name of its program.
     pub program: Arc<str>,
     stacks: FxHashMap<SiteId, Arc<Stack>>,
@@ -65,36 +71,14 @@ impl Process {
         tests.next().filter(|first| tests.all(|other| other == *first))
     }
 
-    /// The state in which the process was last seen.
-    pub fn unfinished(&mut self, resolver: &mut Resolver) -> Unfinished {
-        let mut census = BTreeMap::<(usize, Kind), Alive>::new();
-        let (mut calls, mut unset_events) = (Vec::new(), Vec::new());
-        for fact in self.facts.clone() {
-            match fact {
-                Fact::Alive(tally) if tally.count > 0 && !matches!(tally.kind, Kind::Platform | Kind::Device) => {
-                    let (stack, kind) = (self.stack(tally.site, resolver), tally.kind);
-                    let alive = census.entry((stack.id_with_callers, kind)).or_insert(Alive {
-                        kind,
-                        count: 0,
-                        bytes: 0,
-                        stack,
-                    });
-                    alive.count = alive.count.saturating_add(tally.count);
-                    alive.bytes = alive.bytes.saturating_add(tally.bytes);
-                }
-                Fact::InCall { thread, call, site } => {
-                    calls.push(InCall { thread, call: call.to_string(), stack: self.stack(site, resolver) });
-                }
-                Fact::UnsetUserEvent { event, site, waiters } if waiters > 0 => {
-                    unset_events.push(UnsetEvent { event, waiters, stack: self.stack(site, resolver) });
-                }
-                _ => {}
-            }
-        }
-        let mut census: Vec<_> = census.into_values().collect();
-        census.sort_by_key(|alive| (Reverse(alive.count), Reverse(alive.bytes), alive.kind));
-        calls.sort_by_key(|call| call.thread);
-        unset_events.sort_by_key(|unset| unset.event);
-        Unfinished { origin: self.origin(), census, calls, unset_events }
+    /// Whether it is known, without looking at further stacks, to be a suite of the conformance tests.
+    pub fn is_conformance_suite(&self) -> bool {
+        !self.verdicts.is_empty() || self.stacks.values().any(|stack| stack.in_conformance_harness())
+    }
+
+    /// Those that called OpenCL. It takes the lines of every site.
+    pub fn tests(&mut self, resolver: &mut Resolver) -> BTreeSet<String> {
+        let ids: Vec<_> = self.sites.keys().copied().collect();
+        ids.into_iter().filter_map(|id| self.stack(id, resolver).test.clone()).collect()
     }
 }

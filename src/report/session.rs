@@ -5,18 +5,22 @@ use super::collect::Collector;
 use super::files::Outputs;
 use super::forms::Sources;
 use super::model::{Checked, Report};
+use super::preview;
 use super::process::Process;
+use super::suites::{Suite, Suites};
 use super::summary::Console;
 use super::suppress::Suppressions;
 use super::text::Style;
 use super::timeline::Timeline;
+use super::unfinished::Unfinished;
 use crate::options::{Inject, Options};
 use crate::record::lending::OpenFiles;
 use crate::record::read::{self, Live, Reader};
-use crate::record::{Entry, Fact};
+use crate::record::{Entry, Fact, Fate, verdicts};
 use crate::rules::Severity;
 use crate::sys::supervise::End;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
@@ -31,6 +35,8 @@ pub struct Session {
     timeline: Timeline,
     pub(super) records: BTreeMap<PathBuf, (Reader, Process)>,
     open_files: OpenFiles,
+    /// The program and its arguments, unless this is a later report.
+    launched: Option<Vec<String>>,
 }
 
 /// What the launcher knows about the run, and the records do not.
@@ -44,7 +50,7 @@ pub struct Ending {
 
 /// What becomes of a process that ended outside any OpenCL call, before its leaks were judged.
 #[derive(Clone, Copy, PartialEq)]
-enum Unfinished {
+enum Policy {
     Accept,
     /// The run is incomplete, and the reason names the flag that accepts it.
     Offer,
@@ -77,6 +83,7 @@ impl Session {
             timeline: Timeline::default(),
             records: BTreeMap::new(),
             open_files: OpenFiles::default(),
+            launched: None,
             outputs,
         })
     }
@@ -84,6 +91,11 @@ impl Session {
     /// Takes in the records among `open_files` too, whatever becomes of their folder.
     pub fn reading_through(self, open_files: OpenFiles) -> Session {
         Session { open_files, ..self }
+    }
+
+    /// Reports the conformance suites that `command` starts, and processes that end badly, as they end.
+    pub fn following(self, command: &[OsString]) -> Session {
+        Session { launched: Some(command.iter().map(|word| word.to_string_lossy().into_owned()).collect()), ..self }
     }
 
     /// Reads what the records in `folder` have gained, and prints the new findings on stderr.
@@ -157,6 +169,13 @@ impl Session {
                     print(&self.console.once(item));
                 }
             });
+            if (process.ended || process.fate.is_some()) && process.was_previewed.is_none() {
+                let is_child = self.launched.as_ref().is_some_and(|launched| *launched != process.origin().command);
+                let (collector, console) = (&mut self.collector, &mut self.console);
+                let text = || preview::of_ended(process, reader, collector, console, self.baseline.is_some());
+                let text = (is_child && !self.quiet).then(text).flatten();
+                process.was_previewed = Some(text.inspect(|text| print(text)).is_some());
+            }
             if process.ended {
                 reader.close_files();
             }
@@ -179,16 +198,22 @@ impl Session {
         let live: Vec<_> = self.records.values().map(|(reader, _)| reader.live()).collect();
         self.read(true);
         let policy = match (ending.program, self.outputs.allow_unfinished) {
-            (None | Some(End::Exited(_)), true) => Unfinished::Accept,
-            (Some(End::Exited(_)), false) => Unfinished::Offer,
-            _ => Unfinished::Refuse,
+            (None | Some(End::Exited(_)), true) => Policy::Accept,
+            (Some(End::Exited(_)), false) => Policy::Offer,
+            _ => Policy::Refuse,
         };
+        let mut suites = Suites::default();
         for ((reader, process), live) in self.records.values_mut().zip(live) {
             reasons.extend(reader.problems());
             self.collector.report.lacks_findings |= process.header.is_none();
-            if !process.ended && process.header.is_some() {
+            let known = self.collector.report.unfinished.len();
+            if (!process.ended || process.fate.is_some()) && process.header.is_some() {
                 reasons.extend(take_unfinished(&mut self.collector, process, live, policy));
             }
+            let running = self.collector.report.unfinished.get(known).and_then(Unfinished::test);
+            let running = running.map(|(test, _)| test.to_owned());
+            let suite = suite_of(process, running, &mut self.collector, self.outputs.junit.is_some());
+            suites.all.extend(suite.map(|suite| (process.number, suite)));
             self.collector.count_facts(process);
         }
         if let Some(id) = &self.to_fail
@@ -199,6 +224,9 @@ impl Session {
         let mut report = self.collector.finish_against(|items| {
             self.baseline.as_ref().inspect(|baseline| baseline.mark(items, sources));
         });
+        let programs: BTreeSet<_> = self.records.values().map(|(_, process)| &process.program).collect();
+        suites.are_named = programs.len() > 1 || suites.have_verdicts();
+        report.suites = suites;
         report.has_baseline = self.baseline.is_some();
         report.incomplete.splice(..0, reasons);
         judge_work(&mut report, self.outputs.require_work);
@@ -206,29 +234,56 @@ impl Session {
     }
 }
 
+/// `running` is the test in which the process stopped. Only a form that `lists_all` tests pays for finding them.
+fn suite_of(
+    process: &mut Process,
+    running: Option<String>,
+    collector: &mut Collector,
+    lists_all: bool,
+) -> Option<Suite> {
+    let mut tests: BTreeMap<_, _> =
+        process.verdicts.iter().map(|(test, &verdict)| (test.clone(), Some(verdict))).collect();
+    if tests.is_empty() {
+        let is_conformance_suite = process.is_conformance_suite();
+        if lists_all {
+            tests.extend(process.tests(&mut collector.resolver).into_iter().map(|test| (test, None)));
+        }
+        tests.extend(running.filter(|_| is_conformance_suite).map(|test| (test, Some(verdicts::Verdict::Unfinished))));
+    }
+    (!tests.is_empty()).then(|| Suite { origin: process.origin(), name: process.program.clone(), tests })
+}
+
 /// Takes in the last state of a process whose leaks were not judged. Returns why that makes the run incomplete.
 fn take_unfinished(
     collector: &mut Collector,
     process: &mut Process,
     live: Option<Live>,
-    policy: Unfinished,
+    policy: Policy,
 ) -> Option<String> {
-    collector.take_last_words(process);
     let knows_census = live.as_ref().is_some_and(|live| live.is_whole && !live.facts.contains(&Fact::Unrecorded));
-    if let Some(live) = live {
-        process.facts = live.facts;
+    if !process.ended {
+        collector.take_last_words(process);
+        process.facts = live.map_or_else(|| std::mem::take(&mut process.facts), |live| live.facts);
+        collector.report.lacks_findings |= !knows_census;
     }
-    let state = process.unfinished(&mut collector.resolver);
+    let mut state = Unfinished::of(process, &process.facts.clone(), &mut collector.resolver);
+    state.printed = process.was_previewed == Some(true);
     collector.report.alive_at_exit.add_census(&state.census);
-    collector.report.lacks_findings |= !knows_census;
     let (origin, is_acceptable) = (&state.origin, knows_census && state.calls.is_empty());
-    if policy == Unfinished::Accept && is_acceptable {
+    let reason = if process.fate == Some(Fate::TimedOut) {
+        Some(format!("{origin} {}", state.how_it_ended()))
+    } else if process.ended {
+        None
+    } else if policy == Policy::Accept && is_acceptable {
         collector.take_census(process, &state.census);
         collector.report.accepted_processes += 1;
+        collector.report.unfinished.extend(state.crash.is_some().then_some(state));
         return None;
-    }
-    let reason = if knows_census {
-        let cure = if is_acceptable && policy == Unfinished::Offer {
+    } else if knows_census {
+        let is_curable = is_acceptable && policy == Policy::Offer && state.crash.is_none();
+        let cure = if process.is_conformance_suite() && state.crash.is_none() {
+            "; if it crashed, --crash-stack shows where"
+        } else if is_curable {
             "; --allow-unfinished accepts a worker that ends so"
         } else {
             ""
@@ -240,7 +295,7 @@ fn take_unfinished(
             "the record of {origin} stops before its leaks were judged; any later findings went to its stderr"
         ))
     };
-    if !state.census.is_empty() || !state.calls.is_empty() || !state.unset_events.is_empty() {
+    if state.is_remarkable() || policy == Policy::Refuse && !state.last_calls.is_empty() {
         collector.report.unfinished.push(state);
     }
     reason

@@ -1,6 +1,6 @@
 //! Turns recorded sites into symbolised stacks, and finds in each the line to fix and the test.
 
-use super::test_names::{TestNames, without_stage};
+use super::test_names::{CTS_RUNNER, TestNames, without_stage};
 use super::words::{bare_name, file_name, named_place, place};
 use super::wrappers::Wrappers;
 use crate::options::Options;
@@ -48,6 +48,11 @@ impl Stack {
 
     pub fn in_harness(&self) -> bool {
         self.inside_test < self.frames.len()
+    }
+
+    pub fn in_conformance_harness(&self) -> bool {
+        let runner = self.frames.get(self.inside_test).and_then(|frame| frame.function.as_deref());
+        runner.is_some_and(|runner| bare_name(runner) == CTS_RUNNER)
     }
 
     /// The user's frame and its callers, without wrappers and the harness.

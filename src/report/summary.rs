@@ -3,8 +3,10 @@
 use super::model::{Checked, Item, Reach, Report};
 use super::routes::callers_that_differ;
 use super::stacks::Stack;
+use super::suites::{tally, word};
 use super::text::{BOLD, DIM, Style, tint};
 use super::words::{counted, list, visible};
+use crate::record::verdicts::Verdict;
 use crate::rules::{Rule, Severity};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -43,6 +45,7 @@ impl Console {
         report
             .unfinished
             .iter()
+            .filter(|process| !process.printed)
             .take(MAX_UNFINISHED)
             .for_each(|process| print(&(self.style.unfinished(process) + "\n")));
         if let Some(more @ 1..) = self.notes.checked_sub(MAX_NOTES) {
@@ -73,7 +76,10 @@ impl Console {
         let (kept, items): (Vec<_>, Vec<_>) =
             report.by_test().into_iter().map(|(_, item)| item).partition(|item| item.is_brief());
         let mut text = format!("clsan: summary: {}\n", self.style.paint(BOLD, &totals(report)));
-        text += &self.style.table("  ", &table(&items));
+        text += &self.style.table("  ", &table(report, &items));
+        if let Some(tally) = tally(report.suites.verdicts()) {
+            text += &format!("clsan: verdicts of the sub-tests: {tally}\n");
+        }
         let kept_count = kept.iter().filter(|item| item.reach == Reach::Kept).count() as u64;
         if kept_count > 0 {
             text += &format!(
@@ -86,24 +92,40 @@ impl Console {
     }
 }
 
-fn table(items: &[&Item]) -> Vec<Vec<(&'static str, String)>> {
-    let by_test = items.iter().any(|item| item.test.is_some());
-    let mut rows = Vec::new();
-    if by_test {
-        rows.push(["test", "severity", "rule", "count", "location"].map(|title| (DIM, title.to_owned())).to_vec());
-    }
+fn table(report: &Report, items: &[&Item]) -> Vec<Vec<(&'static str, String)>> {
+    let verdict_cell = |verdict: Option<Verdict>| {
+        let has_failed = verdict >= Some(Verdict::Fail);
+        (if has_failed { tint(Severity::Error) } else { "" }, verdict.map_or("-", word).to_owned())
+    };
     let parts: Vec<_> =
         items.iter().flat_map(|&item| by_caller(item).into_iter().map(move |part| (item, part))).collect();
     let keyed = parts.iter().map(|(item, (stack, _))| ((&item.test, item.rule, item.kind, item.place()), *stack));
+    let mut rows = Vec::new();
     for ((item, (stack, extent)), callers) in parts.iter().zip(callers_that_differ(keyed)) {
-        let test = by_test.then(|| (BOLD, item.test.as_deref().unwrap_or("(no test)").to_owned()));
-        let severity = (tint(item.severity), item.severity.id().to_owned());
-        let route = if callers.is_empty() { item.route() } else { stack.named_place() + &callers };
-        rows.push(
-            test.into_iter()
-                .chain([severity, ("", item.rule.id().to_owned()), ("", extent.clone()), ("", route)])
-                .collect(),
-        );
+        rows.push(vec![
+            ("", report.suite_of(item).unwrap_or_default()),
+            (BOLD, item.test.as_deref().unwrap_or("(no test)").to_owned()),
+            verdict_cell(report.suites.verdict_of(item)),
+            (tint(item.severity), item.severity.id().to_owned()),
+            ("", item.rule.id().to_owned()),
+            ("", extent.clone()),
+            ("", if callers.is_empty() { item.route() } else { stack.named_place() + &callers }),
+        ]);
+    }
+    let failures = report.suites.failures_without(items);
+    let by_test = !failures.is_empty() || items.iter().any(|item| item.test.is_some());
+    for ((suite, test), verdict) in failures {
+        rows.push(vec![("", suite.to_owned()), (BOLD, test.to_owned()), verdict_cell(Some(verdict))]);
+    }
+    if by_test {
+        rows.sort_by(|one, other| one[0].cmp(&other[0]));
+        let titles = ["suite", "test", "verdict", "severity", "rule", "count", "location"];
+        rows.insert(0, titles.map(|title| (DIM, title.to_owned())).to_vec());
+    }
+    let are_shown = [by_test && report.suites.are_named, by_test, by_test && report.suites.have_verdicts()];
+    for row in &mut rows {
+        let mut are_shown = are_shown.into_iter();
+        row.retain(|_| are_shown.next().unwrap_or(true));
     }
     rows
 }

@@ -7,7 +7,7 @@ use super::wrappers::Wrappers;
 use crate::stack::symbols::Frame;
 use rustc_hash::FxHashMap;
 
-const CTS_RUNNER: &str = "callSingleTestFunction";
+pub const CTS_RUNNER: &str = "callSingleTestFunction";
 
 /// A stack that passes through a test harness.
 pub struct InTest {

@@ -1,17 +1,20 @@
 //! Findings as text for a terminal.
 
-use super::model::{Item, Unfinished};
+use super::model::Item;
 use super::routes::callers_that_differ;
 use super::stacks::Stack;
+use super::unfinished::{LastCall, Unfinished};
 use super::words::{amount, bare_name, counted, place, shortened, visible};
 use crate::options::Colour;
 use crate::rules::{Rule, Severity};
 use crate::stack::symbols::Frame;
+use std::sync::Arc;
 
 const MAX_ROWS: usize = 10;
 /// Of those, how many are the user's line and its callers if they lie further out.
 const OUTER_ROWS: usize = 3;
 const MAX_CENSUS_SITES: usize = 12;
+const MAX_LAST_CALLS: usize = 6;
 const MAX_FUNCTION_WIDTH: usize = 60;
 
 pub const BOLD: &str = "1";
@@ -73,18 +76,21 @@ impl Style {
     }
 
     pub fn unfinished(self, process: &Unfinished) -> String {
-        let within = |stack: &Stack| stack.test.as_ref().map_or_else(String::new, |test| format!(" in test {test}"));
         let mut sections = Vec::new();
+        if let Some(crash) = &process.crash {
+            sections.push((format!("thread {} crashed{}", crash.thread, within(&crash.stack)), &*crash.stack));
+        }
         for call in &process.calls {
             sections
                 .push((format!("thread {} was in {}{}", call.thread, call.call, within(&call.stack)), &*call.stack));
         }
+        sections.extend(last_calls(&process.last_calls));
         for unset in &process.unset_events {
             let waiting = counted(unset.waiters, "command or thread waited", "commands or threads waited");
             let heading = format!("{waiting} for {}, a user event that was never set; it was created", unset.event);
             sections.push((format!("{heading}{}", within(&unset.stack)), &*unset.stack));
         }
-        let heading = self.paint(BOLD, &format!("{} did not finish", process.origin));
+        let heading = self.paint(BOLD, &format!("{} {}", process.origin, process.how_it_ended()));
         let mut text =
             format!("clsan: {}: {heading}\n{}", self.paint("1;35", "census"), self.sections(&sections, None));
         if !process.census.is_empty() {
@@ -155,6 +161,34 @@ impl Style {
             (false, false) => visible(&line),
         }
     }
+}
+
+fn within(stack: &Stack) -> String {
+    stack.test.as_ref().map_or_else(String::new, |test| format!(" in test {test}"))
+}
+
+/// The threads of a pool, which have done the same, share a section.
+fn last_calls(calls: &[LastCall]) -> Vec<Section<'_>> {
+    let (mut groups, mut left_out) = (Vec::<(&LastCall, u64)>::new(), 0);
+    for call in calls {
+        let is_same = |first: &LastCall| first.call == call.call && Arc::ptr_eq(&first.stack, &call.stack);
+        match groups.iter().position(|(first, _)| is_same(first)) {
+            Some(at) => groups[at].1 += 1,
+            None if groups.len() < MAX_LAST_CALLS => groups.push((call, 0)),
+            None => left_out += 1,
+        }
+    }
+    let section = |(LastCall { thread, call, stack, is_of_call }, others): (&'_ LastCall, u64)| {
+        let others = if others == 0 { String::new() } else { format!(" and {others} more") };
+        let earlier =
+            if *is_of_call || stack.call.is_empty() { String::new() } else { format!(", after {}", stack.call) };
+        format!("thread {thread}{others} had last called {call}{earlier}{}", within(stack))
+    };
+    let mut sections: Vec<_> = groups.into_iter().map(|group| (section(group), &*group.0.stack)).collect();
+    if let Some((heading, _)) = sections.last_mut().filter(|_| left_out > 0) {
+        *heading += &format!(" (the JSON report has {})", counted(left_out, "more thread", "more threads"));
+    }
+    sections
 }
 
 /// A finding in one line.

@@ -15,6 +15,8 @@ const UNSET_USER_EVENT: u64 = 5;
 const UNRECORDED: u64 = 6;
 const CHECKED: u64 = 7;
 const PENDING: u64 = 8;
+/// The upper half of its first word holds a site.
+const LAST_CALL: u64 = 9;
 
 /// The objects from one site that the application owns.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +39,8 @@ pub enum Fact {
     Skipped { count: u64 },
     /// A thread is inside a call. `site` is `NONE` for calls that take no stack, such as queries.
     InCall { thread: u32, call: CallName, site: SiteId },
+    /// A thread has returned from a call. `latest_site` is that of its last call that took a stack.
+    LastCall { thread: u32, call: CallName, site: SiteId, latest_site: SiteId },
     /// A user event without a status, created at `site`, and how many commands and threads wait on it.
     UnsetUserEvent { event: Name, site: SiteId, waiters: u64 },
     /// The record or this file lacks something, which the process could not write.
@@ -101,6 +105,10 @@ impl Cell {
             Fact::InCall { thread, call: CallName([a, b, c, d, e, f]), site } => {
                 self.store([IN_CALL, u64::from(site.0) | u64::from(thread) << 32, a, b, c, d, e, f]);
             }
+            Fact::LastCall { thread, call: CallName([a, b, c, d, e, f]), site, latest_site } => {
+                let tag = LAST_CALL | u64::from(latest_site.0) << 32;
+                self.store([tag, u64::from(site.0) | u64::from(thread) << 32, a, b, c, d, e, f]);
+            }
             Fact::UnsetUserEvent { event, site, waiters } => {
                 self.store([UNSET_USER_EVENT, about(site, event.kind), event.serial, waiters]);
             }
@@ -111,6 +119,14 @@ impl Cell {
     #[inline(always)]
     pub fn set_site_of_call(&self, thread: u32, site: SiteId) {
         self.0[1].store(u64::from(site.0) | u64::from(thread) << 32, Relaxed);
+    }
+
+    /// Makes a [`Fact::LastCall`] of a [`Fact::InCall`].
+    #[inline]
+    pub fn end_call(&self, latest_site: SiteId) {
+        if self.0[0].load(Relaxed) == IN_CALL {
+            self.store([LAST_CALL | u64::from(latest_site.0) << 32]);
+        }
     }
 
     /// Keeps a [`Fact::Alive`] current.
@@ -164,6 +180,12 @@ fn decode([tag, about, a, b, c, d, e, f]: [u64; 8]) -> Option<Fact> {
         UNRECORDED => Fact::Unrecorded,
         CHECKED => Fact::Checked { contexts: about, objects: a, commands: b },
         PENDING => Fact::Pending { queue: Name { kind: kind?, serial: a }, site, commands: b },
+        _ if tag as u32 == LAST_CALL as u32 => Fact::LastCall {
+            thread: high,
+            call: CallName([a, b, c, d, e, f]),
+            site,
+            latest_site: SiteId((tag >> 32) as u32),
+        },
         _ => return None,
     })
 }

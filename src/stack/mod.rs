@@ -14,6 +14,8 @@ mod tests;
 mod thread;
 mod walk;
 
+#[cfg(feature = "cli")]
+pub use modules::hexadecimal;
 pub use modules::{is_plumbing, looks_like_driver};
 pub use python_exit::before_python_ends;
 

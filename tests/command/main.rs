@@ -5,6 +5,7 @@ mod common;
 
 mod cache;
 mod checked;
+mod conformance;
 mod doctor;
 mod files;
 mod install;

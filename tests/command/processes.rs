@@ -157,6 +157,19 @@ fn the_job_stops_and_continues_as_one() {
 }
 
 #[test]
+fn a_traced_program_stops_continues_and_gets_its_signals() {
+    let lab = lab();
+    steps(&lab, &[]);
+    let job = Job::start(&lab, &[], &["--crash-stack", "./steps", "ids", "block"], Stdio::null());
+    send(job.clsan, SIGTSTP);
+    eventually(|| state(job.clsan) == Some('T') && matches!(state(job.program), Some('t' | 'T')));
+    send(job.clsan, SIGCONT);
+    eventually(|| [job.clsan, job.program].map(state) == [Some('S'); 2]);
+    send(job.clsan, SIGTERM);
+    assert_eq!(lab.finished(job.child.wait_with_output().unwrap()).status, Some(128 + SIGTERM));
+}
+
+#[test]
 fn killing_clsan_kills_the_program() {
     let lab = lab();
     let mut job = Job::signals(&lab, &[], Stdio::null());

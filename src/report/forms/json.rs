@@ -2,11 +2,14 @@
 
 use super::{SCHEMA, Sources, WithField, streamed};
 use crate::report::kept;
-use crate::report::model::{Item, Reach, Report, Unfinished};
+use crate::report::model::{Item, Reach, Report};
 use crate::report::stacks::Stack;
+use crate::report::suites::Suite;
+use crate::report::unfinished::Unfinished;
 use crate::rules::Severity;
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 pub fn write(out: &mut dyn Write, report: &Report, sources: &mut Sources) -> io::Result<()> {
@@ -26,10 +29,14 @@ pub fn write(out: &mut dyn Write, report: &Report, sources: &mut Sources) -> io:
             "checked": report.checked(),
         },
         "kept": kept::by_program(&report.items),
+        "suites": report.suites.all.values().filter_map(suite).collect::<Value>(),
         "unfinished": report.unfinished.iter().map(unfinished).collect::<Value>(),
         "unused_suppressions": unused.collect::<Value>(),
     });
-    write_pretty(out, &WithField(head, "findings", streamed(report.items.iter().map(|item| finding(item, sources)))))
+    write_pretty(
+        out,
+        &WithField(head, "findings", streamed(report.items.iter().map(|item| finding(report, item, sources)))),
+    )
 }
 
 pub fn write_pretty(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
@@ -37,7 +44,7 @@ pub fn write_pretty(out: &mut dyn Write, value: &impl Serialize) -> io::Result<(
     writeln!(out)
 }
 
-fn finding(item: &Item, sources: &mut Sources) -> Value {
+fn finding(report: &Report, item: &Item, sources: &mut Sources) -> Value {
     let history = item.story.iter().map(|step| at(&step.stack, json!({ "text": step.text })));
     json!({
         "rule": item.rule,
@@ -50,7 +57,9 @@ fn finding(item: &Item, sources: &mut Sources) -> Value {
         "pid": item.origin.pid,
         "command": item.origin.command,
         "processes": item.processes,
+        "programs": item.programs(),
         "test": item.test,
+        "verdict": report.suites.verdict_of(item),
         "call": call(&item.blamed.stack),
         "location": item.location(),
         "source": sources.line(item.location()),
@@ -66,6 +75,12 @@ fn finding(item: &Item, sources: &mut Sources) -> Value {
     })
 }
 
+fn suite(Suite { origin, name, tests }: &Suite) -> Option<Value> {
+    let verdicts: BTreeMap<_, _> = tests.iter().filter_map(|(test, verdict)| Some((test, (*verdict)?))).collect();
+    (!verdicts.is_empty())
+        .then(|| json!({ "name": **name, "pid": origin.pid, "command": origin.command, "verdicts": verdicts }))
+}
+
 fn unfinished(process: &Unfinished) -> Value {
     let census = process
         .census
@@ -76,7 +91,20 @@ fn unfinished(process: &Unfinished) -> Value {
         .unset_events
         .iter()
         .map(|unset| at(&unset.stack, json!({ "event": unset.event.to_string(), "waiters": unset.waiters })));
+    let last_calls = process.last_calls.iter().map(|last| {
+        let own = if last.is_of_call { &*last.stack } else { &Stack::default() };
+        let mut entry = at(own, json!({ "thread": last.thread, "call": last.call }));
+        entry["after"] = json!((!last.is_of_call && !last.stack.call.is_empty()).then(|| at(&last.stack, json!({}))));
+        entry["test"] = json!(last.stack.test);
+        entry
+    });
+    let crash =
+        process.crash.as_ref().map(|crash| at(&crash.stack, json!({ "thread": crash.thread, "signal": crash.signal })));
     json!({
+        "test": process.test().map(|(test, _)| test),
+        "timed_out": process.timed_out,
+        "crash": crash,
+        "last_calls": last_calls.collect::<Value>(),
         "pid": process.origin.pid,
         "command": process.origin.command,
         "census": census.collect::<Value>(),

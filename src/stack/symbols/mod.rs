@@ -44,7 +44,7 @@ impl Symbolizer {
         let mut is_in_split_part = false;
         for &(id, return_address) in &site.frames {
             let goal = match inner.replace((id, return_address)) {
-                None => Some(Goal::Call(&site.call)),
+                None => (!site.call.is_empty()).then_some(Goal::Call(&site.call)),
                 Some((inner_id, inner)) => (inner_id == id).then_some(Goal::Code(inner.saturating_sub(1))),
             };
             let Some(module) = modules.get(&id) else {
@@ -52,8 +52,9 @@ impl Symbolizer {
                 continue;
             };
             let binary = self.binary(module);
-            // A library with a loader linked into it looks like a driver, but makes the call itself.
-            if binary.is_driver && id != site.frames[0].0 {
+            // A library with a loader linked into it looks like a driver, but makes the call itself. A stack without
+            // a call is that of a crash, which may be the driver's.
+            if binary.is_driver && id != site.frames[0].0 && !site.call.is_empty() {
                 continue;
             }
             let jumps = goal.and_then(|goal| binary.jumps(return_address, goal)).unwrap_or_default();

@@ -24,8 +24,17 @@ struct Rights {
 // SAFETY: it only computes a length.
 const RIGHTS_LENGTH: usize = unsafe { libc::CMSG_LEN(size_of::<c_int>() as u32) } as usize;
 
+/// The control message that names the sender.
+#[repr(C)]
+struct Credentials {
+    header: libc::cmsghdr,
+    sender: libc::ucred,
+}
+
 /// Whom to answer.
 pub struct Borrower {
+    /// In the lender's namespace. It is 0 if the process has none there.
+    pub pid: u32,
     address: libc::sockaddr_un,
     length: libc::socklen_t,
 }
@@ -34,17 +43,26 @@ pub struct Lender(UnixDatagram);
 
 impl Lender {
     pub fn bind(name: &str) -> io::Result<Lender> {
-        UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(name)?).map(Lender)
+        let (socket, on) = (UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(name)?)?, 1 as c_int);
+        let (value, length) = ((&raw const on).cast(), size_of::<c_int>() as _);
+        // SAFETY: the value has the length that is given.
+        unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PASSCRED, value, length) };
+        Ok(Lender(socket))
     }
 
     /// Waits for a request, and returns its length. That is 0 after [`Lender::close`].
     pub fn receive(&self, request: &mut [u8]) -> io::Result<(usize, Borrower)> {
-        // SAFETY: all zeros is a valid address.
-        let mut from = Borrower { address: unsafe { mem::zeroed() }, length: size_of::<libc::sockaddr_un>() as _ };
-        let (buffer, room, address) = (request.as_mut_ptr().cast(), request.len(), (&raw mut from.address).cast());
-        // SAFETY: both buffers have the lengths that are given.
-        let mut receive = || unsafe { libc::recvfrom(self.0.as_raw_fd(), buffer, room, 0, address, &mut from.length) };
-        Ok((until_uninterrupted(|| checked(receive()))?, from))
+        let mut text = libc::iovec { iov_base: request.as_mut_ptr().cast(), iov_len: request.len() };
+        // SAFETY: all zeros is valid for all three.
+        let (mut message, mut address, mut credentials): (libc::msghdr, libc::sockaddr_un, Credentials) =
+            unsafe { mem::zeroed() };
+        (message.msg_name, message.msg_namelen) = ((&raw mut address).cast(), size_of_val(&address) as _);
+        (message.msg_iov, message.msg_iovlen) = (&mut text, 1);
+        (message.msg_control, message.msg_controllen) = ((&raw mut credentials).cast(), size_of::<Credentials>());
+        // SAFETY: the message points at buffers of the lengths that it gives.
+        let length = until_uninterrupted(|| checked(unsafe { libc::recvmsg(self.0.as_raw_fd(), &mut message, 0) }))?;
+        let pid = if credentials.header.cmsg_type == libc::SCM_CREDENTIALS { credentials.sender.pid } else { 0 };
+        Ok((length, Borrower { pid: pid as u32, address, length: message.msg_namelen }))
     }
 
     /// Never waits: a borrower that has gone misses its answer.

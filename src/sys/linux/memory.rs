@@ -62,6 +62,8 @@ pub struct Mapping {
     pub is_writable: bool,
     pub is_private: bool,
     pub backing: Backing,
+    /// Of its start, in the file.
+    pub offset: u64,
 }
 
 #[derive(PartialEq)]
@@ -78,7 +80,12 @@ pub enum Backing {
 
 /// In the order of their addresses. `None` if the system does not tell.
 pub fn mappings() -> Option<Vec<Mapping>> {
-    let text = without_cancellation(|| std::fs::read("/proc/thread-self/maps")).ok()?;
+    mappings_of("thread-self")
+}
+
+/// Those of a thread of any process.
+pub fn mappings_of(thread: impl std::fmt::Display) -> Option<Vec<Mapping>> {
+    let text = without_cancellation(|| std::fs::read(format!("/proc/{thread}/maps"))).ok()?;
     Some(text.split(|&byte| byte == b'\n').filter_map(parse_mapping).collect())
 }
 
@@ -87,7 +94,8 @@ fn parse_mapping(line: &[u8]) -> Option<Mapping> {
     let (start, end) = std::str::from_utf8(fields.next()?).ok()?.split_once('-')?;
     let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
     let access = fields.next()?;
-    let backing = match fields.nth(3).unwrap_or_default().trim_ascii_start() {
+    let offset = u64::from_str_radix(std::str::from_utf8(fields.next()?).ok()?, 16).ok()?;
+    let backing = match fields.nth(2).unwrap_or_default().trim_ascii_start() {
         b"[heap]" => Backing::Heap,
         b"[stack]" => Backing::Stack,
         name if name.is_empty() || name.starts_with(b"[anon:") => Backing::Anonymous,
@@ -95,7 +103,7 @@ fn parse_mapping(line: &[u8]) -> Option<Mapping> {
         _ => Backing::Other,
     };
     let [is_readable, is_writable, is_private] = [b'r', b'w', b'p'].map(|letter| access.contains(&letter));
-    Some(Mapping { range, is_readable, is_writable, is_private, backing })
+    Some(Mapping { range, is_readable, is_writable, is_private, backing, offset })
 }
 
 /// The kernel writes a newline in a name as `\012`.

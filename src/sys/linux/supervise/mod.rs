@@ -1,12 +1,18 @@
 //! What the command needs to start the checked program, follow its processes and write its reports.
 
+mod crashes;
 pub mod files;
 pub mod host;
 mod inherited;
 mod program;
+mod remote_stack;
 mod signals;
 mod tree;
+mod watchlist;
 mod witness;
 
+pub use crashes::{Crash, is_fault};
 pub use program::{End, Program};
+pub use remote_stack::CodeAddress;
 pub use signals::{Signals, describe_signal, is_request_to_end};
+pub use watchlist::{News, Registrar, Supervision, Watchlist};

@@ -1,8 +1,10 @@
 //! Runs a program so that it, and whoever started clsan, can hardly tell that clsan is between them.
 
+use super::crashes::{self, Stop};
 use super::inherited;
 use super::signals::{self, Signals, is_request_to_end};
 use super::tree::{Process, Tree};
+use super::watchlist::Watchlist;
 use super::witness::Witness;
 use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGTSTP, SIGTTIN, SIGTTOU, c_int, pid_t};
 use std::io;
@@ -37,6 +39,10 @@ pub struct Program {
     pid: pid_t,
     tree: Tree,
     witness: Option<Witness>,
+    watchlist: Option<Watchlist>,
+    next_review: Instant,
+    /// The time limit of the watchlist has ended it.
+    was_too_slow: bool,
     stopped: bool,
     /// A signal that asked the job to stop. Clsan follows once the program has.
     stop_request: Option<c_int>,
@@ -61,7 +67,21 @@ impl Program {
             });
         }
         let pid = command.spawn()?.id() as pid_t;
-        Ok(Program { pid, tree, witness, stopped: false, stop_request: None })
+        let (watchlist, next_review) = (None, Instant::now());
+        Ok(Program {
+            pid,
+            tree,
+            witness,
+            watchlist,
+            next_review,
+            was_too_slow: false,
+            stopped: false,
+            stop_request: None,
+        })
+    }
+
+    pub fn watching(self, watchlist: Watchlist) -> Program {
+        Program { watchlist: Some(watchlist), ..self }
     }
 
     /// Calls `tick` now and then until the program and its children have ended. Another thread follows them, as
@@ -89,7 +109,7 @@ impl Program {
             self.wait_for_descendants(Instant::now() + DYING);
             return Outcome { end: End::TimedOut, survivors: self.tree.members() };
         }
-        Outcome { end, survivors: self.tree.members() }
+        Outcome { end: if self.was_too_slow { End::TimedOut } else { end }, survivors: self.tree.members() }
     }
 
     fn wait_for_program(&mut self, deadline: Option<Instant>) -> End {
@@ -141,8 +161,28 @@ impl Program {
         }
     }
 
+    fn tend_watchlist(&mut self) {
+        let Some(watchlist) = &mut self.watchlist else { return };
+        watchlist.admit_arrivals();
+        // A traced program may get thousands of signals in a second.
+        if Instant::now() >= self.next_review {
+            self.was_too_slow |= watchlist.review(&self.tree).contains(&self.pid);
+            self.next_review = Instant::now() + TICK / 2;
+        }
+    }
+
+    fn stays_stopped(&mut self, thread: pid_t, status: c_int) -> bool {
+        match (crashes::resume(thread, status), &mut self.watchlist) {
+            (Stop::OfJob, _) => return true,
+            (Stop::Fatal(crash), Some(watchlist)) => watchlist.crashed(crash),
+            (Stop::Fatal(_) | Stop::Passing, _) => {}
+        }
+        false
+    }
+
     /// Collects every child that has ended, adopted ones too, and tells whether the program was among them.
     fn reap(&mut self) -> Option<End> {
+        self.tend_watchlist();
         let mut end = None;
         loop {
             let mut raw = 0;
@@ -151,9 +191,10 @@ impl Program {
             if pid <= 0 {
                 return end;
             }
+            let status = ExitStatus::from_raw(raw);
+            let is_stopped = libc::WIFSTOPPED(raw) && self.stays_stopped(pid, raw);
             if pid == self.pid {
-                let status = ExitStatus::from_raw(raw);
-                self.stopped = status.stopped_signal().is_some();
+                self.stopped = is_stopped;
                 let signalled = status.signal().map(|signal| End::Signalled(signal as u8));
                 end = status.code().map(|code| End::Exited(code as u8)).or(signalled);
             }

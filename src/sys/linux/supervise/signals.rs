@@ -75,6 +75,11 @@ pub fn send(pid: pid_t, signal: c_int) -> bool {
     unsafe { libc::kill(pid, signal) == 0 }
 }
 
+/// Makes [`next`] return in another thread.
+pub fn wake_self() {
+    send(std::process::id() as pid_t, libc::SIGCHLD);
+}
+
 /// Stops by `signal`, which is how a shell learns that its job has stopped, and returns when continued.
 pub fn stop_self(signal: c_int) {
     // SAFETY: the pointers are valid for the calls.
