@@ -19,6 +19,7 @@ test:
 	@scripts/need $(TEST_PACKAGES) $(TEST_COMMANDS)
 	@$(MAKE) --no-print-directory $(VENV)/installed
 	cargo test --workspace --locked --no-fail-fast
+	CLSAN_RELEASE_LAYER=1 cargo test --workspace --locked --test cases
 
 $(VENV)/installed: tests/requirements.txt
 	python3 -m venv $(VENV)
@@ -30,3 +31,4 @@ bench:
 	@scripts/need $(DEMO_PACKAGES) python3=python3
 	cargo build --release --locked
 	bench/compare $(ARGS) "clsan=$$(target/release/clsan layer-path)"
+	$(if $(ARGS),,bench/scale target/release/clsan)

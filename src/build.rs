@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const NESTED: &str = "CLSAN_BUILDING_LAYER";
+/// Puts the release build of the layer into a debug build of the command, for the tests.
+const RELEASE_LAYER: &str = "CLSAN_RELEASE_LAYER";
 
 fn main() {
     println!("cargo::rustc-check-cfg=cfg(switch_library)");
@@ -13,6 +15,7 @@ fn main() {
     if env::var_os(NESTED).is_some() {
         return;
     }
+    println!("cargo::rerun-if-env-changed={RELEASE_LAYER}");
     for input in ["src", "docs/rules.md", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={input}");
     }
@@ -38,7 +41,8 @@ fn placeholder(out: &Path) -> PathBuf {
 }
 
 fn build_layer(out: &Path) -> PathBuf {
-    let profile = if env::var("PROFILE").as_deref() == Ok("release") { "layer" } else { "layer-dev" };
+    let is_release = env::var("PROFILE").as_deref() == Ok("release") || env::var_os(RELEASE_LAYER).is_some();
+    let profile = if is_release { "layer" } else { "layer-dev" };
     let target = env::var("TARGET").expect("cargo sets TARGET");
     let status = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
         .args(["rustc", "--lib", "--crate-type", "cdylib", "--no-default-features"])

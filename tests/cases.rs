@@ -309,6 +309,25 @@ fn a_free_in_flight_is_an_error_unless_the_memory_has_atomics() {
 }
 
 #[test]
+fn memory_that_a_kernel_need_not_use_draws_only_warnings() {
+    assert_eq!(Case::new("usm-freed-under-a-kernel-that-may-use-it.c").passes(PLAIN, &[]).status, Some(0));
+}
+
+#[test]
+fn the_report_names_each_unknown_function_that_was_called() {
+    let named = |run: Run| {
+        let sentences = run.json["weakened"].as_array().unwrap().iter().map(|sentence| sentence.as_str().unwrap());
+        let names = sentences.inspect(|sentence| assert!(run.stderr.contains(sentence), "{}", run.stderr));
+        names.map(|sentence| sentence.split([' ', ',']).nth(4).unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let vendor = Case::new("unknown-function-hides-nothing-else.c").fixed();
+    assert_eq!(named(vendor.passes(PLAIN, &[])), ["clCreateBufferCLSANTEST", "clEnqueueDrainCLSANTEST"]);
+    let recording = Case::new("options/recording-without-versions.c");
+    assert_eq!(named(recording.passes(PLAIN, &[])), [""; 0]);
+    assert_eq!(named(recording.passes(Driver::Icd("no-extension-versions"), &[])), ["clCommandFillBufferKHR"]);
+}
+
+#[test]
 fn each_platform_keeps_its_own_extension_functions() {
     let (case, driver) = (Case::new("options/two-platforms.c"), Driver::Icd("two-platforms,memory-limit=1000000"));
     case.passes(driver, &[]);

@@ -126,6 +126,17 @@ fn commands_flows_and_device_times() {
     );
 }
 
+/// The C library fills freed memory, so that a second run of the callback could not get by on what was there.
+#[test]
+fn a_repeated_callback_times_a_command_once() {
+    let lab = Lab::new(Driver::Icd("repeated-callback"));
+    let scenes = lab.compile("trace/scenes.c", &[]);
+    let mut command = lab.with_layer(scenes, "trace=out.pftrace:profile_queues=1");
+    succeed(command.arg("commands").env("GLIBC_TUNABLES", "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0"));
+    let timed = "select name from slice where category = 'device' and name not like '%Marker%' order by name";
+    perfetto::check(&lab.path(TRACE), &[(timed, json!([["bump"], ["clEnqueueFillBuffer"]]))]);
+}
+
 #[test]
 fn profile_queues_times_every_queue() {
     let (lab, scenes) = lab();

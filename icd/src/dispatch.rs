@@ -180,6 +180,8 @@ fn extension<const PLATFORM: usize>(name: &str) -> usize {
         clCreateBufferCLSANTEST vendor::create_buffer::<PLATFORM>,
         clGetQueueDepthCLSANTEST vendor::queue_depth,
         clEnqueueDrainCLSANTEST vendor::enqueue_drain,
+        clEnqueueReadGlobalVariableINTEL vendor::enqueue_read_variable,
+        clSetKernelArgDevicePointerEXT kernel::set_pointer,
         clCreateBufferWithPropertiesINTEL memory::create_buffer_with_properties,
         clCreateCommandQueueWithPropertiesKHR queue::create_with_properties,
         clCreateProgramWithILKHR program::from_il,

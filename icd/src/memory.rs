@@ -199,6 +199,7 @@ pub extern "C" fn info(handle: Handle, name: cl_uint, size: usize, value: Pointe
             CL_MEM_MAP_COUNT => (memory.mappings.len() as cl_uint).into(),
             CL_MEM_CONTEXT => parent(handle, context),
             CL_MEM_ASSOCIATED_MEMOBJECT => parent(handle, memory.parent),
+            CL_MEM_DEVICE_ADDRESS_EXT => memory.span.address().into(),
             CL_MEM_OFFSET => memory.offset.into(),
             CL_MEM_PROPERTIES => Answer(Vec::new()),
             CL_MEM_USES_SVM_POINTER => driver.allocation_at(host).is_some().into(),

@@ -202,7 +202,7 @@ fn fixed_device_info(name: cl_uint) -> Outcome<Answer> {
         CL_DEVICE_OPENCL_C_VERSION => "OpenCL C 1.2".into(),
         CL_DEVICE_OPENCL_C_ALL_VERSIONS => with_versions(&[("OpenCL C", version(1, 2, 0))]),
         CL_DEVICE_EXTENSIONS => extension_names(),
-        CL_DEVICE_EXTENSIONS_WITH_VERSION => with_versions(EXTENSIONS),
+        CL_DEVICE_EXTENSIONS_WITH_VERSION if !on(Switch::NoExtensionVersions) => with_versions(EXTENSIONS),
         CL_DEVICE_BUILT_IN_KERNELS => crate::source::BUILT_IN_NAME.into(),
         CL_DEVICE_IL_VERSION => "SPIR-V_1.0".into(),
         CL_DEVICE_AVAILABLE

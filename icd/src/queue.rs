@@ -48,7 +48,7 @@ impl Driver {
         require(state.devices.contains(&device), CL_INVALID_DEVICE)?;
         let default = properties & CL_QUEUE_ON_DEVICE_DEFAULT != 0;
         let on_device = CL_QUEUE_ON_DEVICE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
-        let beyond_host = properties & !HOST_PROPERTIES;
+        let beyond_host = properties & !(HOST_PROPERTIES | CL_QUEUE_THREAD_LOCAL_EXEC_ENABLE_INTEL);
         require(beyond_host & !(CL_QUEUE_ON_DEVICE | CL_QUEUE_ON_DEVICE_DEFAULT) == 0, CL_INVALID_VALUE)?;
         require(beyond_host == 0 || properties & on_device == on_device, CL_INVALID_VALUE)?;
         if let Some(&queue) = state.default_queues.get(&device).filter(|_| default && !on(Switch::SecondDefaultQueue)) {

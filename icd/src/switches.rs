@@ -17,6 +17,7 @@ switches! {
     ThreadedCallbacks "threaded-callbacks",
     TwoPlatforms "two-platforms",
     NoArgInfo "no-arg-info",
+    NoExtensionVersions "no-extension-versions",
     HoldsMemory "holds-memory",
     DestroysAtExit "destroys-at-exit",
     DestroysEarlyAtExit "destroys-early-at-exit",

@@ -1,4 +1,4 @@
-//! Made-up vendor functions, which no header has and no layer knows.
+//! Vendor functions. Those that end in `CLSANTEST` are made up, so no header has them and no layer knows them.
 
 use crate::prelude::*;
 
@@ -27,4 +27,20 @@ pub extern "C" fn enqueue_drain(
     event: Room<Handle>,
 ) -> cl_int {
     enqueue(queue, blocking, Order(waits, list, event), |_| Ok(Command::new(CL_COMMAND_MARKER, &[])))
+}
+
+/// `clEnqueueReadGlobalVariableINTEL`. No program has variables, so nothing is read.
+pub extern "C" fn enqueue_read_variable(
+    queue: Handle,
+    _program: Handle,
+    _name: usize,
+    blocking: cl_bool,
+    _size: usize,
+    _offset: usize,
+    _target: usize,
+    waits: cl_uint,
+    list: List<Handle>,
+    event: Room<Handle>,
+) -> cl_int {
+    enqueue_drain(queue, blocking, waits, list, event)
 }

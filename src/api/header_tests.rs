@@ -56,9 +56,7 @@ fn each_function_of_the_headers_is_wrapped_or_harmless() {
     let mut names = Vec::new();
     for header in std::fs::read_dir("/usr/include/CL").expect("this test needs the OpenCL headers") {
         let path = header.unwrap().path();
-        let name = path.file_name().unwrap().to_str().unwrap();
-        // Direct3D does not exist on Linux.
-        if name.ends_with(".h") && !name.contains("d3d") && !name.contains("dx9") {
+        if path.extension().is_some_and(|extension| extension == "h") {
             let text = std::fs::read_to_string(&path).unwrap();
             let after_each = text.split("CL_API_CALL").skip(1);
             let declared = after_each.filter_map(|rest| rest.split_once('(')).map(|(name, _)| name.trim().to_owned());
@@ -67,6 +65,8 @@ fn each_function_of_the_headers_is_wrapped_or_harmless() {
             }));
         }
     }
+    // Direct3D does not exist on Linux.
+    names.retain(|name| !name.contains("D3D") && !name.contains("DX9"));
     assert!(names.len() > 180 && names.contains(&"clCommandFillBufferKHR".to_owned()), "{names:?}");
     let (harmless, unknown): (Vec<_>, Vec<_>) = names
         .iter()

@@ -15,6 +15,20 @@ static struct {
     cl_int (*release)(void *);
 } recorder;
 
+/* For clUpdateMutableCommandsKHR. */
+struct argument {
+    cl_uint index;
+    size_t size;
+    const void *value;
+};
+
+struct dispatch_config {
+    void *command;
+    cl_uint counts[3], dimensions;
+    const struct argument *lists[3];
+    const size_t *work_sizes[3];
+};
+
 #define RECORD(recording, k, command) recorder.launch(recording, NULL, NULL, k, 1, NULL, &ITEMS, NULL, NOW, NULL, command)
 #define REPLAY(recording) recorder.replay(0, NULL, recording, NOW, NULL)
 

@@ -1,19 +1,6 @@
 /* An update replaces a recorded argument: the old buffer may then go, and the new one must stay. */
 #include "extensions.h"
 
-struct argument {
-    cl_uint index;
-    size_t size;
-    const void *value;
-};
-
-struct dispatch_config {
-    void *command;
-    cl_uint counts[3], dimensions;
-    const struct argument *lists[3];
-    const size_t *work_sizes[3];
-};
-
 int main(void)
 {
     setup();

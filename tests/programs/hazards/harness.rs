@@ -58,7 +58,7 @@ fn planted(stdout: &str) -> Vec<String> {
 #[track_caller]
 pub fn assert_printed(stdout: &str, stderr: &str) {
     let describe = |finding: &str| {
-        let place = finding.split_whitespace().find(|word| word.contains(".c:") || word.contains(".cpp:"));
+        let place = finding.split([' ', '\n', ')']).find(|word| word.contains(".c:") || word.contains(".cpp:"));
         format!("{} {}", finding.split(']').next().unwrap(), place.unwrap_or("?").rsplit('/').next().unwrap())
     };
     let mut printed: Vec<_> = stderr.split("clsan: error[").skip(1).map(describe).collect();
