@@ -12,6 +12,8 @@ mod cli;
 mod generator;
 #[cfg(any(not(feature = "cli"), test))]
 mod graph;
+#[cfg(any(not(feature = "cli"), test))]
+mod kernel_access;
 mod lock;
 mod options;
 #[cfg(feature = "cli")]
