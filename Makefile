@@ -1,6 +1,6 @@
 DEMO_PACKAGES := gcc libc6-dev ocl-icd-opencl-dev pocl-opencl-icd
 TEST_PACKAGES := $(DEMO_PACKAGES) g++ binutils opencl-clhpp-headers libgtest-dev libxml2-utils graphviz python3-venv
-TEST_PACKAGES += libdebuginfod1 default-jdk-headless libjna-java junit4
+TEST_PACKAGES += gdb libdebuginfod1 default-jdk-headless libjna-java junit4
 # A browser and Node.js may come from elsewhere than Debian's packages, so these go by command.
 TEST_COMMANDS := chromium=chromium node=nodejs
 VENV := target/test-venv

@@ -158,6 +158,9 @@ pub fn settle(state: &'static State, thread: &Thread, op: &mut Op, call: &'stati
     if op.has_findings() {
         state.guarded(thread, || state.report(op, || stack::capture(call)));
     }
+    if thread.must_stop.get() {
+        process::debugger::stop(state, thread, || stack::capture(call));
+    }
     let mut began = None;
     // Bounded, as the other thread may be stuck in the driver.
     let pause = || {
@@ -228,7 +231,7 @@ impl<'call> CallState<'call> {
 
     #[inline]
     pub fn settle(&mut self) {
-        if self.op.has_findings() || !self.op.due.is_empty() {
+        if self.op.has_findings() || !self.op.due.is_empty() || self.thread.must_stop.get() {
             self.settle_now();
         }
     }

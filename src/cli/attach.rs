@@ -24,7 +24,12 @@ pub fn layer(
         exitcode: None,
         ..options.clone()
     };
-    command.env(flags::VARIABLE, flags::spell(&for_layer)?);
+    layer_with(command, &for_layer)
+}
+
+/// Makes `command` load the layer with just these options. Returns the layer's path.
+pub fn layer_with(command: &mut Command, options: &Options) -> Result<PathBuf, String> {
+    command.env(flags::VARIABLE, flags::spell(options)?);
     // The last layer is nearest the application.
     command.env(LAYERS, list_ending_with(LAYERS, &LAYER)?);
     // Otherwise a current loader shuts layers down before the last destructors have released their objects.

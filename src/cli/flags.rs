@@ -1,7 +1,9 @@
 //! The table of options as flags, and the way back from options to `CLSAN_OPTIONS`.
 
 use super::terminal::{cannot, say, shown};
-use crate::options::{Colour, DECLARATIONS, Declaration, Inject, Leaks, LogFormat, OnError, Options, Severities, Size};
+use crate::options::{
+    Colour, DECLARATIONS, Declaration, Inject, Leaks, LogFormat, OnError, Options, Severities, Size, Stop,
+};
 use crate::rules::Rule;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use std::path::PathBuf;
@@ -113,6 +115,7 @@ spell_as! {
     OnError, Colour, Leaks, LogFormat => |choice| format!("{choice:?}").to_lowercase();
     Inject => |goal| if let Inject::Fail(id) = goal { id.clone() } else { "learn".to_owned() };
     Size => |size| size.0.to_string();
+    Vec<Stop> => |stops| stops.iter().map(Stop::to_string).collect::<Vec<_>>().join(",");
     Vec<String> => |list| list.join(",");
     Severities => |changed| {
         let spelled = |&rule: &Rule| Some(format!("{}={}", rule.id(), changed.of(rule)?.id()));
@@ -147,7 +150,7 @@ pub fn spell(options: &Options) -> Result<String, String> {
         };
     }
     each! {
-        on_error exitcode record quiet colour suppressions severity leaks allow_one_off_leaks wrappers test_frame test_env
+        on_error stop_at exitcode record quiet colour suppressions severity leaks allow_one_off_leaks wrappers test_frame test_env
         stack_depth quarantine_objects quarantine_bytes growth_objects growth_bytes backlog_commands backlog_bytes
         audit_driver trace trace_limit profile_queues log_file log_format inject command_socket
     }
@@ -165,6 +168,7 @@ mod tests {
                 "FILE" | "FOLDER" => "/a \"b\":c",
                 "RULE=LEVEL,..." => "leak=note,growth=off",
                 "CALL@ID" => "clCreateKernel@0123456789ab",
+                "WHAT,..." => "findings,double-release,sub-buffer#58",
                 "PATTERN,..." => "gpu::*,a b",
                 choices if choices.contains('|') => choices.rsplit('|').next().unwrap(),
                 _ => "7",

@@ -6,6 +6,7 @@ mod doctor;
 mod drivers;
 mod explain;
 pub mod flags;
+mod gdb;
 mod install;
 mod launch;
 mod loaders;
@@ -27,6 +28,8 @@ use std::process::ExitCode;
 enum Command {
     /// Run a program and report its lifetime bugs
     Run(run::Arguments),
+    /// Run a program in gdb, which stops at a finding or at a named object
+    Gdb(gdb::Arguments),
     /// Report on the records that earlier runs left in a folder
     Report(report::Arguments),
     /// Explain a rule, or list the rules
@@ -48,6 +51,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(arguments) => run::run(arguments),
+        Command::Gdb(arguments) => gdb::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),
         Command::Drivers(command) => drivers::run(command),

@@ -109,7 +109,8 @@ impl Writer {
 
     fn add(&mut self, action: Action) -> &mut Step {
         let step = self.step(action);
-        self.steps.push_mut(step)
+        self.steps.push(step);
+        self.steps.last_mut().expect("one has just been added")
     }
 
     fn begin(&mut self, has_kernels: bool) {

@@ -2,9 +2,11 @@
 
 mod parse;
 mod severity;
+mod stop;
 mod value;
 
 use std::path::PathBuf;
+pub use stop::Stop;
 use value::Value;
 pub use value::{Colour, Inject, Leaks, LogFormat, OnError, Severities, Size};
 
@@ -44,6 +46,8 @@ macro_rules! options {
 options! {
     on_error: OnError = "skip", "skip|forward|abort|trap",
         "What happens to a faulty call: keep it from the driver, pass it on, abort, or raise SIGTRAP for a debugger";
+    stop_at: Vec<Stop> = "", "WHAT,...",
+        "Where `clsan gdb` stops: at all findings (its default), at those of a rule, or at an object such as buffer#58";
     exitcode: Option<u8> = "", "0..255",
         "The exit status after an error finding, if the program's own is 0";
     record: Option<PathBuf> = "", "FOLDER",

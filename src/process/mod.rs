@@ -1,5 +1,6 @@
 //! The layer's place in its host process: start, exit, fork, and giving up.
 
+pub mod debugger;
 mod exit;
 mod injector;
 pub mod loaders;
@@ -88,6 +89,7 @@ pub fn start() -> bool {
             sys::process::after_fork_in_child(after_fork);
             exit::listen_for_start();
             State::install(options, false);
+            debugger::start(options);
         });
     });
     state().is_some()
@@ -149,7 +151,7 @@ impl State {
         let settings = graph::Settings {
             skips: options.on_error != OnError::Forward && !options.audit_driver,
             audits: options.audit_driver,
-            observed: trace::listening(),
+            observed: trace::listening() || !options.stop_at.is_empty(),
             quarantine_objects: if has_quarantine { options.quarantine_objects as usize } else { 0 },
             quarantine_bytes: options.quarantine_bytes.0,
             growth_objects: options.growth_objects,

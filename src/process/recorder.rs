@@ -1,6 +1,6 @@
 //! Where findings go: the process's record, stderr, or both.
 
-use super::{exit, stderr};
+use super::{debugger, exit, stderr};
 use crate::graph::Host;
 use crate::lock::{Lock, rank};
 use crate::options::{OnError, Options};
@@ -10,12 +10,14 @@ use crate::record::verdicts::ResultsFile;
 use crate::record::write::{Cells, RecordFile};
 use crate::record::{self, Entry, Fact, Header, Tally};
 use crate::report::in_process::Printer;
-use crate::rules::{Finding, Kind, Leak, Picture, Rule, SiteId};
+use crate::report::stacks::Stack;
+use crate::rules::{Finding, Kind, Leak, Picture, Rule, Severity, SiteId, Step};
 use crate::sys::thread::without_cancellation;
 use crate::trace::Change;
 use crate::{stack, trace};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Instant, SystemTime};
@@ -127,29 +129,55 @@ impl Recorder {
     /// Only the report knows what is suppressed, and so what counts as an error.
     fn needs_printer(&self) -> bool {
         self.prints()
+            || !self.options.stop_at.is_empty()
             || self.options.exitcode.is_some()
             || matches!(self.options.on_error, OnError::Abort | OnError::Trap)
     }
 
-    /// Returns whether the last entry is an error.
-    fn print(&self, outlet: &mut Outlet, entries: &[Entry]) -> bool {
-        let print = || {
+    /// Gives `work` a printer that knows all sites so far.
+    fn with_printer<T>(&self, outlet: &mut Outlet, work: impl FnOnce(&mut Printer) -> T) -> T {
+        let work = || {
             let (printer, described) = outlet.printer.get_or_insert_with(|| {
                 let (mut printer, problems) = Printer::new(self.options, stderr::is_terminal());
                 problems.iter().filter(|_| self.prints()).for_each(|problem| stderr::say(problem));
                 printer.take(&Entry::Header(self.header.clone()));
                 (printer, Described::default())
             });
-            let sites = described.catch_up(self.highest_site.load(Relaxed));
-            sites.iter().chain(entries).fold(false, |_, entry| {
+            for entry in described.catch_up(self.highest_site.load(Relaxed)) {
+                printer.take(&entry);
+            }
+            work(printer)
+        };
+        without_cancellation(|| stacker::grow(REPORT_STACK, work))
+    }
+
+    /// Returns whether the last entry is an error.
+    fn print(&self, outlet: &mut Outlet, entries: &[Entry]) -> bool {
+        self.with_printer(outlet, |printer| {
+            let mut is_error = false;
+            for entry in entries {
                 let printed = printer.take(entry);
                 if self.prints() {
                     stderr::write(&printed.text);
                 }
-                printed.is_error
-            })
-        };
-        without_cancellation(|| stacker::grow(REPORT_STACK, print))
+                if let (Entry::Finding { finding, .. }, false) = (entry, printed.text.is_empty()) {
+                    debugger::found(self.options, finding.rule, printed.severity > Some(Severity::Note));
+                }
+                is_error = printed.severity == Some(Severity::Error);
+            }
+            is_error
+        })
+    }
+
+    /// A site as a report would show it.
+    pub fn stack(&self, site: SiteId) -> Arc<Stack> {
+        self.learn_site(site);
+        self.with_printer(&mut self.outlet.lock(), |printer| printer.stack(site))
+    }
+
+    /// `None` if it would have to wait for another thread.
+    pub fn story(&self, heading: &str, steps: &[Step]) -> Option<String> {
+        Some(self.with_printer(&mut *self.outlet.try_lock()?, |printer| printer.story(heading, steps)))
     }
 
     fn append(&self, entries: &[Entry]) {
@@ -345,5 +373,6 @@ impl Host for Recorder {
 
     fn changed(&self, change: &Change) {
         trace::changed(change);
+        debugger::changed(self.options, change);
     }
 }

@@ -25,6 +25,8 @@ pub struct Thread {
     on_own_behalf: Cell<bool>,
     /// It may hold a lock of ours, and a panic would be caught.
     pub(super) is_busy: Cell<bool>,
+    /// A debugger is to stop it before the call goes on.
+    pub must_stop: Cell<bool>,
     pub(super) calls_until_sample: Cell<u64>,
 }
 
@@ -80,6 +82,7 @@ thread_local! {
             callback: Cell::new(None),
             on_own_behalf: Cell::new(false),
             is_busy: Cell::new(false),
+            must_stop: Cell::new(false),
             calls_until_sample: Cell::new(0),
         }
     };

@@ -1,13 +1,16 @@
 //! The report of one process, printed from inside it, for runs without the command.
 
 use super::collect::Collector;
+use super::model::Told;
 use super::process::Process;
+use super::stacks::Stack;
 use super::summary::Console;
 use super::suppress::Suppressions;
 use super::text::Style;
 use crate::options::Options;
 use crate::record::Entry;
-use crate::rules::Severity;
+use crate::rules::{Severity, SiteId, Step};
+use std::sync::Arc;
 
 /// It must cost nothing until the first finding, and keep no thread-local state: it also runs at exit.
 pub struct Printer {
@@ -23,8 +26,8 @@ pub struct Printer {
 pub struct Printed {
     /// For stderr. Empty if the entry is not a finding, is suppressed, or repeats a printed one.
     pub text: String,
-    /// The entry is a finding of severity error that is not suppressed; for `Entry::End`, any entry was.
-    pub is_error: bool,
+    /// That of a finding that is not suppressed; for `Entry::End`, an error if any entry was one.
+    pub severity: Option<Severity>,
 }
 
 impl Printer {
@@ -40,10 +43,20 @@ impl Printer {
     /// gives the leaks and the summary, or nothing after a clean run.
     pub fn take(&mut self, entry: &Entry) -> Printed {
         match self.collector.take(&mut self.process, entry) {
-            Some(item) => Printed { text: self.console.once(item), is_error: item.severity == Severity::Error },
+            Some(item) => Printed { text: self.console.once(item), severity: Some(item.severity) },
             None if matches!(entry, Entry::End) => self.end(),
             None => Printed::default(),
         }
+    }
+
+    pub fn stack(&mut self, site: SiteId) -> Arc<Stack> {
+        self.process.stack(site, &mut self.collector.resolver)
+    }
+
+    pub fn story(&mut self, heading: &str, steps: &[Step]) -> String {
+        let told = steps.iter().map(|step| Told { text: step.text.clone(), stack: self.stack(step.site) });
+        let told: Vec<_> = told.collect();
+        self.console.style.story(heading, &told)
     }
 
     fn end(&mut self) -> Printed {
@@ -56,6 +69,6 @@ impl Printer {
         if self.has_summary && (report.items.iter().any(|item| item.is_serious()) || !gaps.is_empty()) {
             text += &self.console.summary(&report);
         }
-        Printed { text, is_error: report.count(Severity::Error) > 0 }
+        Printed { text, severity: (report.count(Severity::Error) > 0).then_some(Severity::Error) }
     }
 }

@@ -28,7 +28,7 @@ mod process;
 mod routes;
 #[cfg(feature = "cli")]
 pub mod session;
-mod stacks;
+pub mod stacks;
 mod suites;
 mod summary;
 mod suppress;

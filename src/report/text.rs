@@ -1,6 +1,6 @@
 //! Findings as text for a terminal.
 
-use super::model::Item;
+use super::model::{Item, Told};
 use super::routes::callers_that_differ;
 use super::stacks::Stack;
 use super::unfinished::{LastCall, Unfinished};
@@ -73,6 +73,12 @@ impl Style {
         text += &self.sections(&sections, item.location());
         text.extend(item.whereabouts().map(|whereabouts| format!("  {}\n", visible(&whereabouts))));
         text + &format!("  {}: {}\n", self.paint("1;32", "help"), item.rule.help())
+    }
+
+    /// The history of an object, outside any finding.
+    pub fn story(self, heading: &str, steps: &[Told]) -> String {
+        let sections: Vec<_> = steps.iter().map(|step| (step.sentence(), &*step.stack)).collect();
+        format!("clsan: {}\n{}", self.paint(BOLD, heading), self.sections(&sections, None))
     }
 
     pub fn unfinished(self, process: &Unfinished) -> String {

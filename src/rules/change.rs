@@ -11,6 +11,14 @@ pub enum Change<'a> {
         bytes: u64,
         label: Option<&'a str>,
     },
+    /// An owned object got one more reference.
+    Retained {
+        object: Name,
+    },
+    /// A reference went, and it was not the last.
+    Released {
+        object: Name,
+    },
     /// The last reference went, but a holder lives. An object without one goes straight to `Deleted`.
     Held {
         object: Name,

@@ -108,3 +108,10 @@ pub fn global_at(address: usize) -> Option<Global> {
         Some(Global { module, address: address.wrapping_sub(image.bias()) as u64 })
     })
 }
+
+/// Where a virtual address of one of the sites' modules is now.
+pub fn loaded_address(module: u32, address: u64) -> Option<usize> {
+    crate::sys::modules::find_map(|image| {
+        (modules::id_of(&image) == Some(module)).then(|| image.bias().wrapping_add(address as usize))
+    })
+}

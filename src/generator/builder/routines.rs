@@ -55,7 +55,8 @@ impl Builder<'_> {
         follows: Option<CommandId>,
         uses: Vec<ObjectId>,
     ) -> &mut Running {
-        self.running.push_mut(Running { routine, follows, uses, enqueues_on: None, status: None })
+        self.running.push(Running { routine, follows, uses, enqueues_on: None, status: None });
+        self.running.last_mut().expect("one has just been added")
     }
 
     pub(super) fn callbacks_of(&self, command: CommandId) -> impl Iterator<Item = RoutineId> {

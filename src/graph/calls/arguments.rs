@@ -61,9 +61,12 @@ impl Target {
 
 #[inline]
 fn grown_to<T: Clone + Default>(list: &mut Vec<T>, index: u32) -> &mut T {
+    #[cold]
+    fn grow<T: Clone + Default>(list: &mut Vec<T>, length: usize) {
+        list.resize(length, T::default());
+    }
     if list.len() <= index as usize {
-        std::hint::cold_path();
-        list.resize(index as usize + 1, T::default());
+        grow(list, index as usize + 1);
     }
     &mut list[index as usize]
 }

@@ -34,6 +34,7 @@ impl Graph {
                 _ => {
                     object.refs -= 1;
                     object.history.note(op.site, true);
+                    context.store.process.tell(|| Change::Released { object: context.store[slot].name() });
                 }
             }
         });
@@ -59,6 +60,7 @@ impl Context {
         object.history.note(op.site, false);
         if object.is_owned() {
             object.refs += 1;
+            self.store.process.tell(|| Change::Retained { object: self.store[slot].name() });
         } else {
             self.revive(op, slot);
         }

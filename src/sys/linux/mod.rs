@@ -3,6 +3,7 @@
 pub mod any_call;
 pub mod clock;
 pub mod cpu;
+pub mod debugger;
 #[cfg(feature = "cli")]
 pub mod debuginfod;
 pub mod env;

@@ -10,6 +10,18 @@ pub fn raise_trap() {
     unsafe { libc::raise(libc::SIGTRAP) };
 }
 
+pub fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the sets are locals that are initialised before use, and the thread's mask is restored.
+    unsafe {
+        let [mut all, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+        let result = work();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        result
+    }
+}
+
 /// Runs a write [`without_cancellation`], and so that a closed pipe or a file size limit gives an error, not a
 /// fatal signal.
 pub fn without_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {

@@ -145,6 +145,8 @@ impl Log {
                 self.event(CREATED, object.kind, span.id(), []);
                 self.objects.lock().insert(object, span);
             }
+            // The call itself tells of these.
+            Change::Retained { .. } | Change::Released { .. } => {}
             Change::Held { object } => self.event(HELD, object.kind, span_of(object), []),
             Change::Revived { object } => self.event(REVIVED, object.kind, span_of(object), []),
             Change::Deleted { object, .. } => {

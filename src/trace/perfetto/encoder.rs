@@ -76,7 +76,8 @@ impl Encoder<'_> {
             if text.len() <= LONGEST_TEXT {
                 out.raw(text.as_bytes());
             } else {
-                out.raw(&text.as_bytes()[..text.floor_char_boundary(LONGEST_TEXT - 3)]);
+                let end = (0..=LONGEST_TEXT - 3).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+                out.raw(&text.as_bytes()[..end]);
                 out.raw(b"...");
             }
         });

@@ -112,6 +112,8 @@ impl Writer {
             // Nobody deletes these, so they would look leaked.
             Change::Created { object: Name { kind: Kind::Platform | Kind::Device, .. }, .. } => {}
             Change::Created { object, parent, bytes, label } => self.created(time, object, parent, bytes, label),
+            // The call itself tells of these.
+            Change::Retained { .. } | Change::Released { .. } => {}
             Change::Held { object } => self.begin_held(time, object),
             Change::Revived { object } => self.end_held(time, object),
             Change::Deleted { object, bytes } => self.deleted(time, object, bytes),
