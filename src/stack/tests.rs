@@ -42,6 +42,35 @@ fn stacks_that_share_a_start_keep_their_own_ids_even_when_the_memo_overflows() {
     assert_eq!((&ids[..64], &ids[..64]), (&ids[64..128], &ids[128..]));
 }
 
+/// The system's unwinder would give the same frames, a hundred times more slowly.
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn our_own_unwinder_gets_through_ordinary_and_signed_frames() {
+    crate::sys::cpu::call_with_anchor!(unsafe fn proven_frames(a: usize, b: usize) -> usize => walk_from);
+    unsafe extern "C-unwind" fn walk_from(_: usize, _: usize, anchor: usize) -> usize {
+        // SAFETY: the anchor is that of the running stack.
+        let walk = unsafe { walk::Walker::default().walk(Process::get(), anchor) };
+        if walk.proven { walk.frames.len() } else { 0 }
+    }
+    // SAFETY: it ignores its arguments.
+    let depth = black_box(unsafe { proven_frames(0, 0) });
+    assert!(depth > 2);
+
+    #[cfg(target_arch = "aarch64")]
+    {
+        #[unsafe(naked)]
+        extern "C" fn signed() -> usize {
+            std::arch::naked_asm!(
+                ".cfi_startproc; paciasp; .cfi_negate_ra_state",
+                "stp x29, x30, [sp, #-16]!; .cfi_def_cfa_offset 16; .cfi_offset x29, -16; .cfi_offset x30, -8",
+                "bl {}; ldp x29, x30, [sp], #16; autiasp; ret; .cfi_endproc",
+                sym proven_frames,
+            )
+        }
+        assert_eq!(black_box(signed()), depth + 1);
+    }
+}
+
 #[test]
 fn the_call_is_part_of_the_site() {
     static OTHER: &str = "clOther";

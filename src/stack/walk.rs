@@ -60,12 +60,12 @@ impl Walker {
 
     fn follow_rules(&mut self, process: &Process, anchor: usize, walk: &mut Walk) -> Option<End> {
         let mut stack = Stack { readable_page: anchor / PAGE };
-        // A saved `rbp` is read only once a frame needs it: in most code it is data that differs on each call.
-        let (mut sp, mut bp_slot) = (anchor + 16, anchor);
+        // A saved frame pointer is read only once a frame needs it: in most code it is data that differs on each call.
+        let (mut sp, mut bp_slot, mut return_slot) = (anchor + 16, anchor, anchor + 8);
         loop {
-            let address = stack.read(sp - 8, &mut walk.proof)?;
-            let (caller_sp, caller_bp) = match self.add_frame(process, address, walk) {
-                Some(Rule::Step { caller_sp, caller_bp }) => (caller_sp, caller_bp),
+            let address = cpu::without_signature(stack.read(return_slot, &mut walk.proof)?);
+            let (caller_sp, caller_bp, return_offset) = match self.add_frame(process, address, walk) {
+                Some(Rule::Step { caller_sp, caller_bp, return_offset }) => (caller_sp, caller_bp, return_offset),
                 Some(Rule::Unusual) => return Some(End::Unusual),
                 Some(Rule::Last) | None => return Some(End::Outermost),
             };
@@ -81,7 +81,7 @@ impl Walker {
                 CallerBp::StoredAtBp(offset) => read(bp_slot)?.checked_add_signed(offset)?,
             };
             // It may go down as well as up, where a function ran its callee on another stack.
-            sp = Some(next_sp).filter(|&sp| sp >= PAGE)?;
+            (sp, return_slot) = (next_sp, next_sp.checked_add_signed(return_offset)?);
         }
     }
 

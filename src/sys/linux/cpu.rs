@@ -12,7 +12,7 @@ pub fn ticks() -> u64 {
 
 /// Whether an anchor points at the caller's frame pointer, with the return address after it, so that
 /// [`super::frame_rules`] can unwind from there. Otherwise it only marks where the caller's frames begin.
-pub const ANCHOR_HAS_REGISTERS: bool = cfg!(target_arch = "x86_64");
+pub const ANCHOR_HAS_REGISTERS: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
 
 /// Defines `unsafe fn $name(a, b)`, which calls `$target(a, b, anchor)` with an address in the running stack.
 #[cfg(target_arch = "x86_64")]
@@ -37,7 +37,34 @@ macro_rules! call_with_anchor {
     };
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(target_arch = "aarch64")]
+macro_rules! call_with_anchor {
+    ($(#[$doc:meta])* unsafe fn $name:ident($a:ident: $A:ty, $b:ident: $B:ty) -> $Result:ty => $target:ident) => {
+        $(#[$doc])*
+        #[unsafe(naked)]
+        unsafe extern "C-unwind" fn $name($a: $A, $b: $B) -> $Result {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "stp x29, x30, [sp, #-16]!",
+                ".cfi_def_cfa_offset 16",
+                ".cfi_offset x29, -16",
+                ".cfi_offset x30, -8",
+                "mov x29, sp",
+                "mov x2, sp",
+                "bl {target}",
+                "ldp x29, x30, [sp], #16",
+                ".cfi_def_cfa_offset 0",
+                ".cfi_restore x29",
+                ".cfi_restore x30",
+                "ret",
+                ".cfi_endproc",
+                target = sym $target,
+            )
+        }
+    };
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 macro_rules! call_with_anchor {
     ($(#[$doc:meta])* unsafe fn $name:ident($a:ident: $A:ty, $b:ident: $B:ty) -> $Result:ty => $target:ident) => {
         $(#[$doc])*
@@ -51,6 +78,19 @@ macro_rules! call_with_anchor {
 }
 
 pub(crate) use call_with_anchor;
+
+/// A return address from the stack, without the signature that pointer authentication puts into its high bits.
+#[cfg(target_arch = "aarch64")]
+pub fn without_signature(mut address: usize) -> usize {
+    // SAFETY: it is `xpaclri`, which changes only this register, and is a no-op on a processor without the feature.
+    unsafe { std::arch::asm!("hint #7", inout("x30") address, options(pure, nomem, nostack, preserves_flags)) };
+    address
+}
+
+#[cfg(not(target_arch = "aarch64"))]
+pub fn without_signature(address: usize) -> usize {
+    address
+}
 
 /// The register from which thread-local storage is found.
 pub fn thread_pointer() -> Option<usize> {

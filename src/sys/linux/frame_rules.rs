@@ -1,15 +1,25 @@
-//! How to get from an x86-64 frame to its caller's, boiled down from the `.eh_frame` tables.
+//! How to get from a frame to its caller's, boiled down from the `.eh_frame` tables. `bp` is the frame pointer:
+//! `rbp` on x86-64, and `x29` on AArch64.
 
 use super::modules::Image;
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, Register, RegisterRule,
-    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, X86_64,
+    AArch64, BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, Register, RegisterRule,
+    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Vendor, X86_64,
 };
+
+const IS_AARCH64: bool = cfg!(target_arch = "aarch64");
+const SP: Register = if IS_AARCH64 { AArch64::SP } else { X86_64::RSP };
+const BP: Register = if IS_AARCH64 { AArch64::X29 } else { X86_64::RBP };
+const RETURN_ADDRESS: Register = if IS_AARCH64 { AArch64::X30 } else { X86_64::RA };
+/// How many registers a function may save.
+const MOST_SAVED: usize = if IS_AARCH64 { 24 } else { 12 };
+/// `mov x8, #139` and `svc #0`, where a signal handler returns to. On AArch64 it has no table.
+const AARCH64_SIGRETURN: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
 
 #[derive(Clone, Copy)]
 pub enum Rule {
-    /// The return address is just below the caller's stack pointer.
-    Step { caller_sp: CallerSp, caller_bp: CallerBp },
+    /// The return address is stored `return_offset` bytes from the caller's stack pointer.
+    Step { caller_sp: CallerSp, caller_bp: CallerBp, return_offset: isize },
     /// The outermost frame, or one without a table.
     Last,
     /// Left to the system's unwinder: signal frames and hand-written code.
@@ -37,12 +47,13 @@ type Section<'a> = EhFrame<EndianSlice<'a, NativeEndian>>;
 struct Small;
 
 impl UnwindContextStorage<usize> for Small {
-    type Rules = [(Register, RegisterRule<usize>); 12];
+    type Rules = [(Register, RegisterRule<usize>); MOST_SAVED];
     type Stack = [UnwindTableRow<usize, Small>; 3];
 }
 
 pub fn rule_at(image: &Image, address: usize) -> Rule {
-    if !cfg!(target_arch = "x86_64") {
+    let is_sigreturn = || image.bytes_from(address + 1).is_some_and(|code| code.starts_with(&AARCH64_SIGRETURN));
+    if !super::cpu::ANCHOR_HAS_REGISTERS || IS_AARCH64 && is_sigreturn() {
         return Rule::Unusual;
     }
     let Some(header) = image.segments(libc::PT_GNU_EH_FRAME).next() else { return Rule::Last };
@@ -53,7 +64,8 @@ fn look_up(image: &Image, header: &[u8], address: u64) -> Option<Rule> {
     let bases = BaseAddresses::default().set_eh_frame_hdr(header.as_ptr() as u64);
     let header = EhFrameHdr::new(header, NativeEndian).parse(&bases, 8).ok()?;
     let start = header.eh_frame_ptr().direct().ok()?;
-    let section = EhFrame::new(image.bytes_from(start as usize)?, NativeEndian);
+    let mut section = EhFrame::new(image.bytes_from(start as usize)?, NativeEndian);
+    section.set_vendor(if IS_AARCH64 { Vendor::AArch64 } else { Vendor::Default });
     let bases = bases.set_eh_frame(start);
     let function = match header.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset) {
         Err(gimli::Error::NoUnwindInfoForAddress) => return Some(Rule::Last),
@@ -61,34 +73,34 @@ fn look_up(image: &Image, header: &[u8], address: u64) -> Option<Rule> {
     };
     let mut context = UnwindContext::<usize, Small>::new_in();
     let row = function.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
-    match row.register(X86_64::RA) {
+    let return_offset = match row.register(RETURN_ADDRESS) {
         None | Some(RegisterRule::Undefined) => return Some(Rule::Last),
-        Some(RegisterRule::Offset(-8)) if row.register(X86_64::RSP).is_none() => {}
+        Some(RegisterRule::Offset(offset)) if row.register(SP).is_none() => offset as isize,
         _ => return None,
-    }
+    };
     let caller_sp = match *row.cfa() {
-        CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => CallerSp::SpPlus(offset as isize),
-        CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => CallerSp::BpPlus(offset as isize),
+        CfaRule::RegisterAndOffset { register: SP, offset } => CallerSp::SpPlus(offset as isize),
+        CfaRule::RegisterAndOffset { register: BP, offset } => CallerSp::BpPlus(offset as isize),
         CfaRule::RegisterAndOffset { .. } => return None,
         CfaRule::Expression(expression) => {
             CallerSp::StoredAtBp(offset_from_bp(&section, expression, &[gimli::DW_OP_deref.0])?)
         }
     };
-    let caller_bp = match row.register(X86_64::RBP) {
+    let caller_bp = match row.register(BP) {
         None | Some(RegisterRule::SameValue) => CallerBp::Unchanged,
         Some(RegisterRule::Offset(offset)) => CallerBp::StoredAtCallerSp(offset as isize),
         Some(RegisterRule::Expression(expression)) => CallerBp::StoredAtBp(offset_from_bp(&section, expression, &[])?),
         _ => return None,
     };
-    Some(Rule::Step { caller_sp, caller_bp })
+    Some(Rule::Step { caller_sp, caller_bp, return_offset })
 }
 
-/// N, if the expression is `rbp + N` and then the operations `rest`.
+/// N, if the expression is `bp + N` and then the operations `rest`.
 fn offset_from_bp(section: &Section, expression: UnwindExpression<usize>, rest: &[u8]) -> Option<isize> {
     let mut bytes = expression.get(section).ok()?.0;
     let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
     match Operation::parse(&mut bytes, encoding).ok()? {
-        Operation::RegisterOffset { register: X86_64::RBP, offset, .. } if *bytes == *rest => Some(offset as isize),
+        Operation::RegisterOffset { register: BP, offset, .. } if *bytes == *rest => Some(offset as isize),
         _ => None,
     }
 }

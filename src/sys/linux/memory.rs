@@ -3,7 +3,9 @@
 use super::file::path_from_bytes;
 use super::thread::without_cancellation;
 use std::ffi::c_void;
+use std::io::Read;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
 /// No page is smaller.
@@ -14,14 +16,14 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-/// `None` if a piece cannot be read, or a sandbox forbids the system call.
+/// `None` if a piece cannot be read, or the system gives no way to try.
 pub fn read(pieces: &[Range<usize>]) -> Option<Vec<u8>> {
     let mut bytes = vec![0u8; pieces.iter().map(Range::len).sum()];
     (read_into(pieces, &mut bytes).ok()? == bytes.len()).then_some(bytes)
 }
 
-/// Copies the pieces up to the first page that cannot be read, and returns how many bytes that was. It fails if a
-/// sandbox forbids the system call.
+/// Copies the pieces up to the first page that cannot be read, and returns how many bytes that was. It fails if the
+/// system gives no way to try.
 pub fn read_into(pieces: &[Range<usize>], bytes: &mut [u8]) -> std::io::Result<usize> {
     let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     let remote: smallvec::SmallVec<[_; 4]> =
@@ -32,10 +34,34 @@ pub fn read_into(pieces: &[Range<usize>], bytes: &mut [u8]) -> std::io::Result<u
     let read = unsafe {
         libc::syscall(libc::SYS_process_vm_readv, thread, &local, 1usize, remote.as_ptr(), remote.len(), 0usize)
     };
-    usize::try_from(read).or_else(|_| {
+    bytes_moved(read).or_else(|_| without_cancellation(|| read_through_pipe(pieces, bytes)))
+}
+
+fn bytes_moved(result: libc::c_long) -> std::io::Result<usize> {
+    usize::try_from(result).or_else(|_| {
         let error = std::io::Error::last_os_error();
         if error.raw_os_error() == Some(libc::EFAULT) { Ok(0) } else { Err(error) }
     })
+}
+
+/// For emulators and sandboxes that lack `process_vm_readv`. It is several times slower.
+fn read_through_pipe(pieces: &[Range<usize>], bytes: &mut [u8]) -> std::io::Result<usize> {
+    let (mut reader, writer) = std::io::pipe()?;
+    let mut done = 0;
+    for mut rest in pieces.iter().cloned() {
+        while !rest.is_empty() {
+            // Any pipe has room for a page, so the write does not block.
+            let length = rest.len().min(SMALLEST_PAGE - rest.start % SMALLEST_PAGE).min(bytes.len() - done);
+            // SAFETY: the kernel only reads, and checks the address. The raw call keeps AddressSanitizer out.
+            let moved = bytes_moved(unsafe { libc::syscall(libc::SYS_write, writer.as_raw_fd(), rest.start, length) })?;
+            if moved == 0 {
+                return Ok(done);
+            }
+            reader.read_exact(&mut bytes[done..done + moved])?;
+            (done, rest.start) = (done + moved, rest.start + moved);
+        }
+    }
+    Ok(done)
 }
 
 pub fn is_unmapped(address: usize) -> bool {
@@ -115,4 +141,25 @@ fn unescape(mut name: &[u8]) -> PathBuf {
         name = rest;
     }
     path_from_bytes(&bytes).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ways_to_read_stop_at_a_page_that_cannot_be_read() {
+        let (page, mut map) = (page_size(), memmap2::MmapMut::map_anon(3 * page_size()).unwrap());
+        map.iter_mut().enumerate().for_each(|(at, byte)| *byte = (at % 251) as u8);
+        let start = map.as_ptr() as usize;
+        // SAFETY: the page is this test's own, and no reference reads it afterwards.
+        assert_eq!(unsafe { libc::mprotect((start + 2 * page) as *mut c_void, page, libc::PROT_NONE) }, 0);
+        let pieces = [start + 5..start + 9, start + 100..start + 2 * page, start + 2 * page..start + 2 * page + 1];
+        let expected = [&map[5..9], &map[100..2 * page]].concat();
+        for read in [read_into, read_through_pipe] {
+            let mut bytes = vec![0; expected.len() + 1];
+            let length = read(&pieces, &mut bytes).unwrap();
+            assert_eq!(bytes[..length], expected);
+        }
+    }
 }
