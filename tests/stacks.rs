@@ -196,6 +196,36 @@ fn a_debug_link_is_followed_unless_it_leads_to_another_build() {
     }
 }
 
+#[test]
+fn a_record_from_elsewhere_has_lines_given_a_folder_with_its_binaries() {
+    let lab = lab();
+    let report = |flags: &[&str]| {
+        let mut command = lab.command(common::CLSAN);
+        lab.finished(command.args(["report", "records", "--json", "report.json"]).args(flags).output().unwrap())
+    };
+    std::fs::create_dir_all(lab.path("copies/usr/debug")).unwrap();
+    std::fs::rename(lab.compile("stacks/names.cpp", &["-O0", "-Wl,--build-id"]), lab.path("copies/names")).unwrap();
+    std::os::unix::fs::symlink("..", lab.path("copies/usr/circle")).unwrap();
+    lab.compile("stacks/names.cpp", &["-Wl,--build-id"]);
+    tool(&lab, "cp", &["names", "unstripped"]);
+    tool(&lab, "strip", &["names"]);
+    lab.run(&["--record", "records"], lab.path("names"), &[]);
+    std::fs::remove_file(lab.path("names")).unwrap();
+
+    for flags in [&[][..], &["--binaries", "copies"]] {
+        let run = report(flags);
+        assert_eq!(functions(only(&run))[..3], ["?"; 3]);
+        assert!(run.stderr.contains("/names cannot be found") && run.stderr.contains("--binaries"), "{}", run.stderr);
+    }
+    std::fs::rename(lab.path("unstripped"), lab.path("copies/usr/debug/any-name")).unwrap();
+    let run = report(&["--binaries", "copies"]);
+    assert_eq!(marks(only(&run)), ["grow", "reserve", "prepare", "run", "main"]);
+    assert!(!run.stderr.contains("cannot be found"), "{}", run.stderr);
+
+    let refused = lab.command(common::CLSAN).args(["report", "records", "--binaries", "absent"]).output().unwrap();
+    assert!(refused.status.code() == Some(2) && text(&refused.stderr).contains("absent"));
+}
+
 /// A server on this machine that gives `file` for every request, and the paths that it was asked for.
 fn serve(file: Vec<u8>) -> (String, std::sync::mpsc::Receiver<String>) {
     use std::io::{BufRead, BufReader, Write};

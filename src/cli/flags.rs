@@ -12,7 +12,7 @@ use std::time::Duration;
 pub const VARIABLE: &str = "CLSAN_OPTIONS";
 
 /// The options that still matter once the records are written.
-const OF_THE_REPORT: [&str; 9] = [
+const OF_THE_REPORT: [&str; 10] = [
     "exitcode",
     "quiet",
     "colour",
@@ -21,6 +21,7 @@ const OF_THE_REPORT: [&str; 9] = [
     "leaks",
     "allow_one_off_leaks",
     "wrappers",
+    "binaries",
     "test_frame",
 ];
 
@@ -42,6 +43,9 @@ impl<const REPORT_ONLY: bool> Flags<REPORT_ONLY> {
             say(format_args!("{VARIABLE}: {problem}"));
         }
         self.0.iter().try_for_each(|(name, value)| options.set(name, value))?;
+        if let Some(folder) = &options.binaries {
+            folder.read_dir().map_err(cannot("read the folder of binaries", folder))?;
+        }
         Ok(options)
     }
 }
@@ -150,7 +154,7 @@ pub fn spell(options: &Options) -> Result<String, String> {
         };
     }
     each! {
-        on_error stop_at exitcode record quiet colour suppressions severity leaks allow_one_off_leaks wrappers test_frame test_env
+        on_error stop_at exitcode record quiet colour suppressions severity leaks allow_one_off_leaks wrappers binaries test_frame test_env
         stack_depth quarantine_objects quarantine_bytes growth_objects growth_bytes backlog_commands backlog_bytes
         audit_driver trace trace_limit profile_queues log_file log_format inject command_socket
     }

@@ -10,6 +10,7 @@ mod gdb;
 mod install;
 mod launch;
 mod loaders;
+mod manual;
 #[cfg(test)]
 mod option_docs;
 mod records;
@@ -44,6 +45,10 @@ enum Command {
     Install(install::Arguments),
     /// Remove what `install` wrote
     Uninstall(install::Arguments),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    #[command(hide = true)]
+    ManPages(manual::Pages),
     #[command(hide = true)]
     Inspect(doctor::inspect::Arguments),
 }
@@ -59,6 +64,8 @@ pub fn main() -> ExitCode {
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Install(arguments) => install::install(arguments),
         Command::Uninstall(arguments) => install::uninstall(arguments),
+        Command::Completions(arguments) => manual::print_completions(arguments),
+        Command::ManPages(arguments) => manual::write_pages(arguments),
         Command::Inspect(arguments) => doctor::inspect::run(arguments),
     };
     ExitCode::from(outcome.unwrap_or_else(|problem| {

@@ -66,6 +66,8 @@ options! {
         "Make a note of a leak whose line leaked one object per process, such as a singleton context";
     wrappers: Vec<String> = "", "PATTERN,...",
         "More functions, files or modules that are never the line to fix; * matches anything";
+    binaries: Option<PathBuf> = "", "FOLDER",
+        "Look here first for the program and its libraries, as for a record that was made on another machine";
     test_frame: Vec<String> = "", "PATTERN,...",
         "Functions that run one test each; the function that they call names the test";
     test_env: Option<String> = "", "NAME",

@@ -99,9 +99,15 @@ fn read_options() -> Options {
     let (mut options, problems) = Options::parse(&sys::env::var("CLSAN_OPTIONS").unwrap_or_default().to_string_lossy());
     problems.iter().for_each(|problem| stderr::say(&format!("CLSAN_OPTIONS: {problem}")));
     // The program may change its directory.
-    for path in [&mut options.record, &mut options.suppressions, &mut options.trace, &mut options.log_file]
-        .into_iter()
-        .flatten()
+    for path in [
+        &mut options.record,
+        &mut options.suppressions,
+        &mut options.trace,
+        &mut options.log_file,
+        &mut options.binaries,
+    ]
+    .into_iter()
+    .flatten()
     {
         *path = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
     }

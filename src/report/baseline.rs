@@ -164,11 +164,12 @@ impl Baseline {
     }
 
     fn traits_of_item(&self, item: &Item, sources: &mut Sources) -> Traits {
-        let is_singleton = item.rule == Rule::Leak && item.count == item.processes && item.test.is_some();
+        let test = if self.kept.is_some() { item.test.as_deref() } else { fingerprint::test_in_version_1(item) };
+        let is_singleton = item.rule == Rule::Leak && item.count == item.processes && test.is_some();
         Traits {
             stack: self.stack_of_item(item),
             singleton: singleton(item.kind.id(), item.location()).filter(|_| is_singleton),
-            test: item.test.clone(),
+            test: test.map(str::to_owned),
             source: sources.line(item.location()),
             line: item.location().and_then(|frame| frame.line),
             amount: Amount { count: item.count, bytes: item.bytes },

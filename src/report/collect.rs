@@ -188,6 +188,7 @@ impl Collector {
             item.story.extend(item.rise.clone().map(|text| Told { text, stack: Arc::default() }));
         }
         report.items.sort_by_key(|item| Reverse(item.severity));
+        report.advice.extend(self.resolver.advice_on_missing_files());
         report.unused_suppressions = self.suppressions.unused();
         report
     }

@@ -26,8 +26,12 @@ pub fn of_frame(frame: &Frame) -> String {
 /// The fingerprint of version 0.1.0. Its baselines and the alerts that a forge has stored depend on it.
 pub fn version_1(item: &Item, wrappers: &Wrappers) -> String {
     let stack = of_stack_version_1(&item.blamed.stack.frames, wrappers);
-    let head = [item.rule.id(), item.kind.id(), item.test.as_deref().unwrap_or_default()].join("\n");
+    let head = [item.rule.id(), item.kind.id(), test_in_version_1(item).unwrap_or_default()].join("\n");
     if stack.is_empty() { head } else { format!("{head}\n{stack}") }
+}
+
+pub fn test_in_version_1(item: &Item) -> Option<&str> {
+    item.test.as_deref().filter(|_| !item.blamed.stack.is_of_rust_test)
 }
 
 pub fn of_stack_version_1(frames: &[Frame], wrappers: &Wrappers) -> String {

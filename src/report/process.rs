@@ -61,7 +61,8 @@ impl Process {
         if blamed.test.is_some() || blamed.outside_tests {
             return blamed.test.clone();
         }
-        witnesses.iter().find_map(|&witness| self.stack(witness, resolver).test.clone())
+        let mut stacks = witnesses.iter().map(|&witness| self.stack(witness, resolver));
+        stacks.find_map(|stack| stack.test.clone().filter(|_| !stack.is_of_rust_test))
     }
 
     /// What a harness created for a test leaks through that test's retain.

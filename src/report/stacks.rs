@@ -1,6 +1,6 @@
 //! Turns recorded sites into symbolised stacks, and finds in each the line to fix and the test.
 
-use super::test_names::{CTS_RUNNER, TestNames, without_stage};
+use super::test_names::{CTS_RUNNER, TestNames, rust_test, without_stage};
 use super::words::{bare_name, file_name, named_place, place};
 use super::wrappers::Wrappers;
 use crate::options::Options;
@@ -28,6 +28,8 @@ pub struct Stack {
     /// How many frames lie inside the test, or all of them outside a harness.
     pub inside_test: usize,
     pub test: Option<String>,
+    /// Version 0.1.0 did not name those, and its baselines must still match.
+    pub is_of_rust_test: bool,
     /// The main thread made the call outside a harness, so no test is to blame.
     pub outside_tests: bool,
     /// The location is in a library or program that a package manager installed.
@@ -100,7 +102,7 @@ impl Resolver {
         Resolver {
             wrappers: Wrappers { patterns: options.wrappers.clone() },
             test_names: TestNames::new(options.test_frame.clone()),
-            symbolizer: Symbolizer::default(),
+            symbolizer: Symbolizer::new(options.binaries.as_deref()),
             known: FxHashMap::default(),
             ids: FxHashMap::default(),
         }
@@ -121,6 +123,18 @@ impl Resolver {
         self.known.entry(key).or_insert(Arc::new(stack)).clone()
     }
 
+    /// Says which binaries have frames without names because their files are not here.
+    pub fn advice_on_missing_files(&self) -> Option<String> {
+        let mut paths: Vec<_> = self.symbolizer.missing().filter(|path| !path.contains("linux-vdso")).collect();
+        paths.sort_unstable();
+        let more = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
+        Some(format!(
+            "{}{more} cannot be found, or is another build than the one that ran; \
+             `clsan report --binaries FOLDER` takes copies from a folder",
+            paths.first()?
+        ))
+    }
+
     /// The name of the global variable at an address of the module.
     pub fn variable(&mut self, module: &Module, address: u64) -> Option<String> {
         self.symbolizer.variable(module, address)
@@ -133,6 +147,7 @@ impl Resolver {
 
     fn interpret(&mut self, site: &Site, mut frames: Vec<Frame>) -> Stack {
         let on_main_thread = frames.iter().any(|frame| is_named(frame, "main") || is_named(frame, "__libc_start_main"));
+        let rust_test = rust_test(&frames);
         if site.script.is_empty() {
             trim_start_up(&mut frames);
         } else {
@@ -158,6 +173,7 @@ impl Resolver {
         let outside_tests = on_main_thread && in_test.is_none();
         let named = site.test.as_deref().map(without_stage).filter(|test| !test.is_empty()).map(str::to_owned);
         let test = named.or_else(|| in_test?.name);
+        let (is_of_rust_test, test) = (test.is_none() && rust_test.is_some(), test.or(rust_test));
         let (call, is_packaged) = (site.call.clone(), false);
         Stack {
             id,
@@ -167,6 +183,7 @@ impl Resolver {
             is_wrapper,
             inside_test,
             test,
+            is_of_rust_test,
             outside_tests,
             is_packaged,
             user_frame,

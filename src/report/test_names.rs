@@ -83,6 +83,14 @@ fn test_macros(source: &str) -> Vec<(u32, String, String)> {
     macros
 }
 
+/// The test as `cargo test` names it. Rust's harness calls it through a closure that has its path.
+pub fn rust_test(frames: &[Frame]) -> Option<String> {
+    let names = frames.iter().rev().map(|frame| frame.function.as_deref().unwrap_or(""));
+    let mut inner = names.skip_while(|name| !name.starts_with("test::__rust_begin_short_backtrace")).skip(1);
+    let (path, _) = inner.find(|name| !name.contains("call_once"))?.rsplit_once("::{")?;
+    Some(path.split_once("::")?.1.to_owned())
+}
+
 /// pytest appends the stage to the name of the running test.
 pub fn without_stage(test: &str) -> &str {
     [" (call)", " (setup)", " (teardown)"].iter().find_map(|stage| test.strip_suffix(stage)).unwrap_or(test)

@@ -1,6 +1,7 @@
 //! From return addresses to functions, files and lines.
 
 mod call_sites;
+mod copies;
 mod debug_info;
 mod elf;
 mod names;
@@ -11,11 +12,13 @@ pub use paths::{normalise, paths_spelled};
 
 use crate::record::{Module, Site};
 use call_sites::CallSites;
+use copies::Copies;
 use debug_info::{DebugInfo, UnitKey};
 use elf::{Elf, SymbolTable};
 use object::SymbolKind;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 use tail_calls::{Goal, Search};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -34,9 +37,20 @@ pub struct Frame {
 pub struct Symbolizer {
     /// By path and build id, since a module's id holds for one process only.
     binaries: FxHashMap<(String, Option<String>), Binary>,
+    copies: Option<Copies>,
 }
 
 impl Symbolizer {
+    /// Looks for each module in `folder` first, and then where the process had it.
+    pub fn new(folder: Option<&Path>) -> Symbolizer {
+        Symbolizer { copies: folder.map(Copies::new), ..Symbolizer::default() }
+    }
+
+    /// The paths of the modules that were needed, and whose files were not found.
+    pub fn missing(&self) -> impl Iterator<Item = &str> {
+        self.binaries.iter().filter(|(_, binary)| binary.files.is_empty()).map(|((path, _), _)| path.as_str())
+    }
+
     /// A site's native frames, innermost first, with those that inlining and tail calls kept off the stack.
     /// Those of a driver that called the application back are left out.
     pub fn stack(&mut self, site: &Site, modules: &FxHashMap<u32, Module>) -> Vec<Frame> {
@@ -75,7 +89,10 @@ impl Symbolizer {
     }
 
     fn binary(&mut self, module: &Module) -> &mut Binary {
-        self.binaries.entry((module.path.clone(), module.build_id.clone())).or_insert_with(|| Binary::open(module))
+        let mut copies = || self.copies.as_mut().map(|copies| copies.of(module)).unwrap_or_default();
+        self.binaries
+            .entry((module.path.clone(), module.build_id.clone()))
+            .or_insert_with(|| Binary::open(module, copies()))
     }
 }
 
@@ -96,10 +113,13 @@ struct Binary {
 }
 
 impl Binary {
-    fn open(module: &Module) -> Binary {
+    fn open(module: &Module, copies: Vec<Elf>) -> Binary {
         let name = module.path.rsplit('/').next().unwrap_or_default().to_owned();
         let mut files = paths_spelled(&module.path).into_iter().filter_map(|path| Elf::open(&path));
-        let Some(elf) = files.find(|elf| elf.build_id() == module.build_id) else {
+        // A file of debug information alone lacks the exported symbols, so a stripped copy comes before it.
+        let (mut with_dwarf, mut stripped): (Vec<_>, Vec<_>) = copies.into_iter().partition(Elf::has_dwarf);
+        let copy = stripped.pop().or_else(|| with_dwarf.pop());
+        let Some(elf) = copy.or_else(|| files.find(|elf| elf.build_id() == module.build_id)) else {
             return Binary { name, ..Binary::default() };
         };
         let is_one_of = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
@@ -110,7 +130,11 @@ impl Binary {
         let is_runtime =
             is_c_library || is_one_of(&["libstdc++", "libffi", "python", "libpython", "_ctypes", "libjvm"]);
         let download = || elf::from_server(module.build_id.as_deref().filter(|_| !is_runtime && !is_driver)?);
-        let separate = if elf.has_dwarf() { None } else { elf.separate_debug_file().or_else(download) };
+        let separate = if elf.has_dwarf() {
+            None
+        } else {
+            with_dwarf.pop().or_else(|| elf.separate_debug_file()).or_else(download)
+        };
         let debug_info = if is_c_library { None } else { DebugInfo::load(separate.as_ref().unwrap_or(&elf), &elf) };
         let files: Vec<_> = [elf].into_iter().chain(separate).collect();
         let symbols = SymbolTable::new(&files, SymbolKind::Text);
