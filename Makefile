@@ -5,7 +5,7 @@ TEST_PACKAGES += gdb libdebuginfod1 default-jdk-headless libjna-java junit4
 TEST_COMMANDS := chromium=chromium node=nodejs
 VENV := target/test-venv
 
-.PHONY: demo test bench
+.PHONY: demo test test-aarch64 dist bench
 
 # The sample has two bugs, so the run must end with status 23.
 demo:
@@ -20,6 +20,15 @@ test:
 	@$(MAKE) --no-print-directory $(VENV)/installed
 	cargo test --workspace --locked --no-fail-fast
 	CLSAN_RELEASE_LAYER=1 cargo test --workspace --locked --test cases
+
+test-aarch64:
+	@scripts/need $(DEMO_PACKAGES) opencl-clhpp-headers g++-aarch64-linux-gnu qemu-user-static
+	scripts/aarch64-test
+
+# A wheel and a Debian package, in target/dist.
+dist:
+	@scripts/need gcc libc6-dev dpkg-dev python3-venv
+	packaging/build
 
 $(VENV)/installed: tests/requirements.txt
 	python3 -m venv $(VENV)

@@ -65,3 +65,13 @@ fn pytest_names_the_test() {
     let describe = |leak: &Value| format!("{} in {}", location(leak), leak["test"].as_str().unwrap_or("none"));
     assert_eq!(leaks(&run, "buffer", describe), expected, "{}", run.stderr);
 }
+
+/// It needs no package, so it also runs on an emulated processor.
+#[test]
+fn a_script_on_ctypes_has_its_lines() {
+    let python = common::emulated().map_or("python3".into(), |folder| folder.join("system/usr/bin/python3"));
+    let script = in_repo("tests/programs/stacks/plain.py");
+    let run = Lab::new(Driver::Icd("")).run(&[], python, &[script.to_str().unwrap()]);
+    assert_eq!(leaks(&run, "context", location), ["context x3"], "{}", run.stderr);
+    assert_eq!(mark(run.findings()[0]["stack"].as_array().unwrap().last().unwrap()), "caller");
+}

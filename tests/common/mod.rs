@@ -2,7 +2,7 @@
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 use serde_json::Value;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -34,8 +34,21 @@ pub fn in_repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// Under `make test-aarch64`, the folder with that processor's layer, test driver and `system`. Programs are then
+/// cross-compiled and run under qemu, and the command stays this machine's.
+pub fn emulated() -> Option<PathBuf> {
+    std::env::var_os("CLSAN_TEST_AARCH64").map(PathBuf::from)
+}
+
 pub fn icd_library() -> PathBuf {
-    std::env::current_exe().unwrap().with_file_name("libclsan_icd.so")
+    let folder = emulated().unwrap_or_else(|| std::env::current_exe().unwrap().with_file_name(""));
+    folder.join("libclsan_icd.so")
+}
+
+/// The words that start `program`.
+fn launch(program: impl AsRef<OsStr>) -> Vec<OsString> {
+    let emulator = emulated().map(|_| in_repo("scripts/aarch64-run").into());
+    emulator.into_iter().chain([program.as_ref().to_owned()]).collect()
 }
 
 pub fn text(bytes: &[u8]) -> String {
@@ -63,8 +76,12 @@ impl Lab {
     pub fn compile(&self, source: &str, flags: &[&str]) -> PathBuf {
         let source = in_repo("tests/programs").join(source);
         let binary = self.folder.path().join(source.file_stem().unwrap());
-        let compiler = if source.extension().unwrap() == "cpp" { "c++" } else { "cc" };
-        let mut command = Command::new(compiler);
+        let is_cpp = source.extension().unwrap() == "cpp";
+        let mut command = Command::new(if is_cpp { "c++" } else { "cc" });
+        if let Some(folder) = emulated() {
+            command = Command::new(if is_cpp { "aarch64-linux-gnu-g++" } else { "aarch64-linux-gnu-gcc" });
+            command.args(["-mbranch-protection=standard", "-L"]).arg(folder.join("system/usr/lib/aarch64-linux-gnu"));
+        }
         command.args(["-g", "-O2", "-I"]).arg(in_repo("tests/programs")).arg(&source).arg("-o").arg(&binary);
         let built = command.args(flags).args(["-lOpenCL", "-pthread"]).output().expect("the tests need cc and c++");
         assert!(built.status.success(), "{}", text(&built.stderr));
@@ -89,15 +106,17 @@ impl Lab {
 
     /// `program` with `OPENCL_LAYERS` alone.
     pub fn with_layer(&self, program: impl AsRef<OsStr>, options: &str) -> Command {
-        let mut command = self.command(program);
-        command.env("OPENCL_LAYERS", LAYER).env("CLSAN_OPTIONS", options);
+        let words = launch(program);
+        let mut command = self.command(&words[0]);
+        command.args(&words[1..]).env("OPENCL_LAYERS", LAYER).env("CLSAN_OPTIONS", options);
         command
     }
 
     /// `clsan run FLAGS --json FILE -- PROGRAM ARGUMENTS`.
     pub fn run(&self, flags: &[&str], program: impl AsRef<OsStr>, arguments: &[&str]) -> Run {
         let mut command = self.command(CLSAN);
-        command.arg("run").args(flags).args(["--json", "report.json", "--"]).arg(program).args(arguments);
+        command.arg("run").args(flags).args(emulated().map(|_| "--keep-loader"));
+        command.args(["--json", "report.json", "--"]).args(launch(program)).args(arguments);
         self.finished(command.output().unwrap())
     }
 
