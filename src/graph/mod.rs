@@ -25,10 +25,10 @@ pub use calls::{
     Accepted, Destruction, ExecInfo, Free, Graph, New, Particulars, PointerType, QueueTraits, Target, Ticket,
     UnknownEffects,
 };
-pub use checks::{Op, Parameter, Purpose, RecentContext, Refusal};
+pub use checks::{Hold, Op, Parameter, Purpose, RecentContext, Refusal};
 pub use quarantine::Deferred;
 pub use store::{
-    ArgumentType, Class, CommandId, ContextId, ContextTraits, Handle, Host, IndirectAccess, Region, Settings, Span,
-    Token,
+    Activation, ArgumentType, Class, CommandId, ContextId, ContextTraits, Handle, Host, IndirectAccess, Region,
+    Settings, Span, Token,
 };
 pub use timeline::{Action, Map, Order, Proof, Work};

@@ -103,3 +103,10 @@ options! {
     command_socket: Option<String> = "", "NAME",
         "Only `clsan run` sets this: how a process reaches the command, which keeps its record open";
 }
+
+impl Options {
+    /// Whether faulty calls are kept from the driver.
+    pub fn skips(&self) -> bool {
+        self.on_error != OnError::Forward && !self.audit_driver
+    }
+}

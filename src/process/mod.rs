@@ -2,6 +2,7 @@
 
 pub mod debugger;
 mod exit;
+mod frees;
 mod injector;
 pub mod loaders;
 mod off;
@@ -155,7 +156,7 @@ impl State {
         let recorder = Box::leak(Box::new(Recorder::new(options)));
         let has_quarantine = !options.audit_driver && options.quarantine_bytes.0 > 0;
         let settings = graph::Settings {
-            skips: options.on_error != OnError::Forward && !options.audit_driver,
+            skips: options.skips(),
             audits: options.audit_driver,
             observed: trace::listening() || !options.stop_at.is_empty(),
             quarantine_objects: if has_quarantine { options.quarantine_objects as usize } else { 0 },
@@ -236,6 +237,12 @@ impl State {
             OnError::Trap if errors > 0 => sys::signal::raise_trap(),
             _ => {}
         }
+    }
+
+    /// For an operation that is no part of an OpenCL call.
+    fn settle_outside_call(&self, thread: &Thread, mut op: Op) {
+        self.guarded(thread, || self.report(&mut op, || SiteId::NONE));
+        off::make_releases(&mut op);
     }
 
     /// Keeps a callback's registration past its run, for a driver that runs it twice.

@@ -2,7 +2,7 @@
 
 use super::thread::Thread;
 use super::{LATEST, OPTIONS, STATE, exit, stderr};
-use crate::graph::Deferred;
+use crate::graph::{Deferred, Op};
 use crate::lock::{Lock, rank};
 use crate::sys;
 use std::io::{Cursor, Write};
@@ -20,6 +20,13 @@ static RELEASE: OnceLock<unsafe fn(&Deferred)> = OnceLock::new();
 /// Says how a release that the quarantine took over reaches the driver.
 pub fn release_through(release: unsafe fn(&Deferred)) {
     let _ = RELEASE.set(release);
+}
+
+pub(super) fn make_releases(op: &mut Op) {
+    if let Some(release) = RELEASE.get() {
+        // SAFETY: the quarantine gives each release out once.
+        op.due.make(|deferred| unsafe { release(deferred) }, || false);
+    }
 }
 
 /// This is our own copy of the standard library, so the host's hook is untouched.
@@ -59,7 +66,7 @@ pub(super) fn empty_quarantine() {
     let thread = Thread::get();
     // SAFETY: it is NULL or a leaked box.
     let state = unsafe { LATEST.load(Acquire).as_ref() }.filter(|_| OWES_RELEASES.load(Acquire));
-    let (Some(state), Some(release), false) = (state, RELEASE.get(), thread.is_busy.get()) else { return };
+    let (Some(state), false) = (state, thread.is_busy.get()) else { return };
     let mut op = thread.op();
     let has_work = thread.catching(|| {
         let _taking = TAKING.lock();
@@ -69,8 +76,7 @@ pub(super) fn empty_quarantine() {
         RELEASING.fetch_add(has_work, AcqRel);
         has_work
     });
-    // SAFETY: the quarantine gives each release out once.
-    op.due.make(|deferred| unsafe { release(deferred) }, || false);
+    make_releases(&mut op);
     RELEASING.fetch_sub(has_work.unwrap_or(0), AcqRel);
     // Bounded, as the other thread may be stuck in the driver.
     for _ in (0..2000).take_while(|_| RELEASING.load(Acquire) > 0) {

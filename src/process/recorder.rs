@@ -1,7 +1,7 @@
 //! Where findings go: the process's record, stderr, or both.
 
 use super::{debugger, exit, stderr};
-use crate::graph::Host;
+use crate::graph::{Activation, Host};
 use crate::lock::{Lock, rank};
 use crate::options::{OnError, Options};
 use crate::record::cells::Cell;
@@ -38,7 +38,7 @@ pub struct Recorder {
     cells: Lock<Cells, { rank::CELLS }>,
     outlet: Lock<Outlet, { rank::OUTPUT }>,
     /// Taken under a domain's lock, so it is never held for long.
-    seen: Lock<FxHashMap<(Rule, Kind, SiteId), Seen>, { rank::COUNTS }>,
+    seen: Lock<FxHashMap<(Rule, Kind, SiteId, bool), Seen>, { rank::COUNTS }>,
     skipped: Lock<(u64, Option<&'static Cell>), { rank::COUNTS }>,
     /// Those that threads have been allowed before they look again.
     calls: AtomicU64,
@@ -214,7 +214,7 @@ impl Recorder {
         if trace::listening() {
             trace::found(finding);
         }
-        let key = (finding.rule, finding.kind, finding.blamed.site);
+        let key = (finding.rule, finding.kind, finding.blamed.site, finding.uncertain);
         let mut seen = self.seen.lock();
         let id = seen.len() as u32;
         let earlier = seen.entry(key).or_insert(Seen { id, count: 0, cell: None, is_error: false });
@@ -359,12 +359,24 @@ impl Host for Recorder {
         crate::sys::memory::is_unmapped(address)
     }
 
+    fn is_on_stack(&self, address: usize) -> bool {
+        crate::sys::thread::is_on_stack(address)
+    }
+
+    fn activation_at(&self, address: usize) -> Option<Activation> {
+        crate::sys::unwind::return_address_of(address).map(|(return_address, root)| Activation { return_address, root })
+    }
+
+    fn watch_frees(&self) {
+        super::frees::watch(self);
+    }
+
     fn millis(&self) -> u64 {
         self.started.elapsed().as_millis() as u64
     }
 
     fn has_reported(&self, rule: Rule, kind: Kind, site: SiteId) -> bool {
-        self.seen.lock().contains_key(&(rule, kind, site))
+        self.seen.lock().contains_key(&(rule, kind, site, false))
     }
 
     fn outdate_pending(&self) {

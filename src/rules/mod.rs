@@ -95,6 +95,9 @@ rules! {
     AbandonedUserEvent "abandoned-user-event" Error
         "The last reference to an unset user event goes while work waits on it"
         "call clSetUserEventStatus before the release; a negative status cancels the waiting work";
+    HostMemoryFreed "host-memory-freed" Error
+        "Host memory is freed that is the target of a pending command or the storage of a memory object"
+        "wait for the commands and release the memory object first, or free its storage in a clSetMemObjectDestructorCallback callback";
     UseOfHeldObject "use-of-held-object" Warning
         "An object is used that only its children keep alive"
         "an object is invalid after its last release even if it still exists, and some drivers refuse it; keep a reference";
@@ -116,6 +119,9 @@ rules! {
     HostMemoryChanged "host-memory-changed" Warning
         "The source of a pending transfer was overwritten or freed"
         "the driver may read the source until the command completes; wait for it first, or make the transfer blocking";
+    HostMemoryShared "host-memory-shared" Warning
+        "Two memory objects on overlapping host storage are both used, and one is written"
+        "a device may cache each object apart; use one buffer, or sub-buffers of one, or release the earlier object first";
     Growth "growth" Warning
         "The objects owned from one call stack keep rising"
         "release each object when it has served; a release inside assert() vanishes from optimised builds";

@@ -63,6 +63,9 @@ impl Graph {
                 }
                 None => {}
             }
+            if is_seen {
+                context.checks.destroyed(&context.shadow, op, slot);
+            }
         });
     }
 

@@ -40,6 +40,7 @@ impl Graph {
                         op.findings_mut()[finding].story.extend(handles::story_of_earlier_owner(store, slot));
                     }
                 }
+                Later::WatchFrees => self.process().host.watch_frees(),
                 Later::JudgeForeignFree(kind, address) => self.judge_foreign_free(op, kind, address),
             }
         }

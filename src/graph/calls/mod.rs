@@ -10,6 +10,7 @@ mod enqueue;
 mod exit;
 mod gather;
 mod handles;
+mod host_memory;
 mod later;
 mod queries;
 mod recordings;

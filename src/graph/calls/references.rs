@@ -150,7 +150,7 @@ impl Context {
         while let Some(slot) = next {
             let object = &self.store[slot];
             self.store.process.tell(|| Change::Deleted { object: object.name(), bytes: object.bytes });
-            self.checks.deleted(&self.shadow, slot);
+            self.checks.deleted(&self.shadow, op, slot);
             if self.store[slot].detail.is_some() {
                 self.release_detail(op, slot);
             }

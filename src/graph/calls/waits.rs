@@ -23,6 +23,7 @@ pub struct Wait {
 impl Graph {
     pub fn before_finish(&self, op: &mut Op, queue: Handle) -> Option<Finish> {
         self.with_object(queue, op, |context, op, slot| {
+            context.checks.before_wait(&context.shadow, op);
             context.trim_quarantine(op);
             Finish { queue: context.store.token(slot), last_serial: context.timeline.last_serial() }
         })
@@ -44,6 +45,7 @@ impl Graph {
             if context.store[slot].has(Flags::UNSET_USER_EVENT) {
                 context.checks.waiters_changed(&context.shadow, slot);
             }
+            context.checks.before_wait(&context.shadow, op);
             context.trim_quarantine(op);
             Some(Wait { event: context.store.token(slot), command: context.timeline.at(context.store[slot].command) })
         })?
@@ -79,6 +81,7 @@ impl Graph {
             if is_error {
                 context.fail_user_event(slot);
             }
+            context.checks.before_wait(&context.shadow, op);
             let Shadow { store, timeline, .. } = &mut context.shadow;
             timeline.set_blocking(store, slot, false);
             store[slot].flags -= Flags::UNSET_USER_EVENT;
@@ -97,6 +100,7 @@ impl Context {
         let event = &self.store[slot];
         let command = self.timeline.at(event.command);
         if event.kind == Kind::Event && (command.is_some() || event.has(Flags::UNCOUNTED)) {
+            self.checks.before_wait(&self.shadow, op);
             self.synchronized(op, proof);
             self.complete_each(op, Vec::from_iter(command), proof);
         }

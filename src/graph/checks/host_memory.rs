@@ -2,6 +2,7 @@
 //! known complete. That happens under the context's lock, so no thread can learn of the completion, and
 //! rightly reuse the memory, before the comparison is over.
 
+use super::loans::Loans;
 use super::{Later, Op, Shadow};
 use crate::graph::explain::{step, title};
 use crate::graph::store::{CommandId, Flags, Intervals, Span, overlap};
@@ -120,20 +121,20 @@ impl HostMemory {
     }
 
     #[inline]
-    pub fn retired(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, proof: Proof) {
+    pub fn retired(&mut self, shadow: &Shadow, op: &mut Op, loans: &Loans, id: CommandId, proof: Proof) {
         if !self.transfers.is_empty() {
-            self.compare(shadow, op, id, proof);
+            self.compare(shadow, op, loans, id, proof);
         }
     }
 
-    fn compare(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, proof: Proof) {
+    fn compare(&mut self, shadow: &Shadow, op: &mut Op, loans: &Loans, id: CommandId, proof: Proof) {
         let Some(Transfer { source, writes }) = self.transfers.remove(&id.serial) else { return };
         for range in writes {
             self.pending_writes.remove(&range, id.serial);
             self.remember_write(range);
         }
         let has_run = !matches!(proof, Proof::Aborted | Proof::Lost) && !shadow.timeline.may_be_aborted(id);
-        let Some(sample) = source.filter(|_| has_run) else { return };
+        let Some(sample) = source.filter(|_| has_run && !loans.has_lost_source(id)) else { return };
         let fate = match hash(shadow, &sample.span) {
             Some(hash) if hash == sample.hash => return,
             Some(_) => "overwritten or freed",

@@ -108,6 +108,12 @@ impl Mappings {
         self.all.is_empty()
     }
 
+    /// Whether `address` is in a mapping.
+    pub fn covers(&self, address: usize) -> bool {
+        let mut near = self.by_host_range.overlapping(address..address.saturating_add(1));
+        near.any(|id| self.all[&id].host.contains(&address))
+    }
+
     pub fn map(&mut self, shadow: &Shadow, op: &Op, id: CommandId, map: &Map) {
         let store = &shadow.store;
         let Some(memory) = store.find_alive(map.memory) else { return };

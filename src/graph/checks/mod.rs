@@ -14,24 +14,29 @@ pub mod handles;
 pub mod host_memory;
 mod kernel_arguments;
 pub mod leaks;
+mod loans;
 mod mappings;
 mod op;
 pub mod pending_at_exit;
 mod shadow;
+mod shared_storage;
 mod user_events;
 
 pub use handles::{Parameter, Purpose};
+pub use loans::Hold;
 pub use op::{Later, Op, RecentContext, Refusal};
 pub use shadow::Shadow;
 
 use crate::graph::store::{CommandId, Slot};
 use crate::graph::timeline::{Action, Command, Map, Proof, Work};
+use std::ops::Range;
 
 /// What the checks keep for the whole process.
 #[derive(Default)]
 pub struct ProcessWide {
     trends: growth::Trends,
     transfer_clock: host_memory::Clock,
+    pub loans: loans::Filter,
     pub pending_verdict: pending_at_exit::Verdict,
 }
 
@@ -43,7 +48,9 @@ pub struct Checks {
     census: census::Census,
     growth: growth::Growth,
     host_memory: host_memory::HostMemory,
+    loans: loans::Loans,
     mappings: mappings::Mappings,
+    shared_storage: shared_storage::SharedStorage,
     user_events: user_events::UserEvents,
 }
 
@@ -56,7 +63,9 @@ impl Checks {
             census: Default::default(),
             growth: growth::Growth::new(&process.trends),
             host_memory: host_memory::HostMemory::new(&process.transfer_clock),
+            loans: loans::Loans::new(&process.loans),
             mappings: Default::default(),
+            shared_storage: Default::default(),
             user_events: Default::default(),
         }
     }
@@ -71,6 +80,7 @@ impl Checks {
     pub fn created(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         self.census.created(shadow, slot);
         self.growth.created(shadow, op, slot);
+        self.loans.created(shadow, op, &self.mappings, slot);
     }
 
     /// The application is about to release its last reference.
@@ -100,16 +110,23 @@ impl Checks {
 
     /// Nothing holds the object, and it is about to be deleted. It still has its parent and its detail.
     #[inline]
-    pub fn deleted(&mut self, shadow: &Shadow, slot: Slot) {
+    pub fn deleted(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         self.backlog.deleted(shadow, slot);
         self.census.deleted(shadow, slot);
+        self.loans.deleted(shadow, op, slot);
         self.mappings.deleted(shadow, slot);
+        self.shared_storage.deleted(slot);
         self.user_events.closed(shadow, slot);
+    }
+
+    /// The application learns that the driver deletes the object, whether or not it should.
+    pub fn destroyed(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
+        self.loans.deleted(shadow, op, slot);
     }
 
     /// Whether commands must come with the accesses of their footprint, which most programs need not pay for.
     pub fn want_accesses(&self) -> bool {
-        !self.mappings.is_empty()
+        !self.mappings.is_empty() || self.loans.has_storages()
     }
 
     /// A call is about to enqueue `command`, or to record it in a command buffer, and can still be refused.
@@ -133,6 +150,8 @@ impl Checks {
     pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, work: &Work, id: CommandId) {
         self.census.enqueued(shadow, id);
         self.host_memory.enqueued(shadow, work, id);
+        self.loans.enqueued(shadow, op, &self.mappings, work, id);
+        self.shared_storage.enqueued(shadow, op, &self.loans, id);
         self.mappings.enqueued(shadow, op, id);
         if let Action::Unmap { memory, pointer } = work.action
             && let Some(host) = self.mappings.unmap(shadow, op, id, memory, pointer)
@@ -154,6 +173,8 @@ impl Checks {
     ) {
         if let Some(map) = map {
             self.mappings.map(shadow, op, id, map);
+            self.loans.mapped(shadow, map);
+            self.shared_storage.mapped(shadow, op, &self.loans, map);
             if shadow.timeline.get(id).is_some() {
                 self.host_memory.command_writes(id, map.host.clone());
             }
@@ -177,6 +198,12 @@ impl Checks {
         }
     }
 
+    /// The application is about to wait, or to let waiting commands run.
+    #[inline]
+    pub fn before_wait(&mut self, shadow: &Shadow, op: &mut Op) {
+        self.loans.check_frames(shadow, op);
+    }
+
     /// The application has waited, or learnt in another way that something has ended.
     #[inline]
     pub fn synchronized(&mut self, proof: Proof) {
@@ -188,12 +215,22 @@ impl Checks {
     pub fn retired(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, proof: Proof) {
         self.process.pending_verdict.retired(shadow);
         self.census.retired(shadow, id);
-        self.host_memory.retired(shadow, op, id, proof);
+        self.host_memory.retired(shadow, op, &self.loans, id, proof);
+        self.loans.retired(op, id, proof);
     }
 
     /// The application frees a live allocation without waiting.
     pub fn freed(&mut self, shadow: &Shadow, op: &mut Op, allocation: Slot) {
         allocations::freed(shadow, op, allocation);
+    }
+
+    pub fn has_lent(&self, range: &Range<usize>) -> bool {
+        self.loans.touching(range).next().is_some()
+    }
+
+    /// The program frees or unmaps host memory, which may be lent.
+    pub fn host_memory_freed(&mut self, shadow: &Shadow, op: &mut Op, range: &Range<usize>, hold: Option<&Hold>) {
+        self.loans.freed(shadow, op, range, hold);
     }
 
     /// The command `by` will free a live allocation.

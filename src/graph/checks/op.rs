@@ -1,6 +1,7 @@
 //! One API call or callback on its way through the graph: who makes it, and what comes of it.
 
 use super::host_memory::Suspicion;
+use super::loans::Hold;
 use crate::graph::explain::{self, Draft};
 use crate::graph::quarantine::Due;
 use crate::graph::store::{Class, ContextId, Handle, Location, ObjectId, Slot, Store, Token};
@@ -29,6 +30,7 @@ pub struct Op {
 struct Rare {
     findings: Vec<Finding>,
     later: Vec<Later>,
+    holds: Vec<Hold>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,6 +67,8 @@ pub enum Later {
     },
     /// The context of the call has no allocation at this address.
     JudgeForeignFree(Kind, usize),
+    /// Host memory has been lent.
+    WatchFrees,
 }
 
 impl Op {
@@ -89,6 +93,12 @@ impl Op {
     #[cold]
     pub(in crate::graph) fn later(&mut self, later: Later) {
         self.rare.get_or_insert_default().later.push(later);
+    }
+
+    /// Puts a free of host memory off until the driver has had the call.
+    #[cold]
+    pub(super) fn keep_to_the_end(&mut self, hold: Hold) {
+        self.rare.get_or_insert_default().holds.push(hold);
     }
 
     pub(in crate::graph) fn has_later(&self) -> bool {

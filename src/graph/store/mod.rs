@@ -21,7 +21,7 @@ pub use ids::{CommandId, CommandSlot, ContextId, FunctionSlot, ObjectId, PerObje
 pub use index::Location;
 pub use intervals::Intervals;
 pub use object::{Flags, Object};
-pub use process::{Host, Process, Settings};
+pub use process::{Activation, Host, Process, Settings};
 pub use region::{Access, Mode, Region, Span, overlap};
 
 use crate::rules::{Kind, SiteId};
@@ -139,6 +139,11 @@ impl Store {
 
     pub fn id_of(&self, slot: Slot) -> ObjectId {
         ObjectId { slot, generation: self[slot].generation }
+    }
+
+    /// Rises with each object that is made, for the first four billion.
+    pub fn creation_rank(&self, slot: Slot) -> u32 {
+        self[slot].generation
     }
 
     pub fn token(&self, slot: Slot) -> Token {

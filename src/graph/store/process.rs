@@ -19,12 +19,27 @@ pub trait Host: Sync {
     fn read(&self, pieces: &[Range<usize>]) -> Option<Vec<u8>>;
     /// Whether nothing is mapped at `address`.
     fn is_unmapped(&self, address: usize) -> bool;
+    /// Whether `address` is in a running frame of the calling thread.
+    fn is_on_stack(&self, address: usize) -> bool;
+    /// The calling thread's function whose frame has `address` now, if that can be found out. It is slow.
+    fn activation_at(&self, address: usize) -> Option<Activation>;
+    /// Host memory has been lent, so the program's frees matter. No lock is held.
+    fn watch_frees(&self);
     fn millis(&self) -> u64;
     /// Whether such a finding has been told, so that the next needs no costly detail.
     fn has_reported(&self, rule: Rule, kind: Kind, site: SiteId) -> bool;
     fn changed(&self, change: &Change);
     /// What `judge_pending` found may no longer hold.
     fn outdate_pending(&self);
+}
+
+/// Tells a running function from those that have its place on the stack later.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Activation {
+    /// 0 if no function has the place.
+    pub return_address: usize,
+    /// The outermost frame that was found. Activations with different roots cannot be compared.
+    pub root: usize,
 }
 
 #[derive(Clone, Debug)]

@@ -92,6 +92,64 @@ pub fn without_signature(address: usize) -> usize {
     address
 }
 
+/// Defines `$name`, which calls `$first` and then goes on to the function at the address that it returns. Both
+/// find three arguments as they were, and the second the return address too.
+macro_rules! call_first {
+    ($(#[$doc:meta])* fn $name:ident => $first:ident) => {
+        $(#[$doc])*
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rdi",
+                "push rsi",
+                "push rdx",
+                ".cfi_adjust_cfa_offset 24",
+                "call {first}",
+                "pop rdx",
+                "pop rsi",
+                "pop rdi",
+                ".cfi_adjust_cfa_offset -24",
+                "jmp rax",
+                ".cfi_endproc",
+                first = sym $first,
+            );
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "stp x0, x1, [sp, #-32]!",
+                "stp x2, x30, [sp, #16]",
+                ".cfi_adjust_cfa_offset 32",
+                ".cfi_offset x30, -8",
+                "bl {first}",
+                "mov x16, x0",
+                "ldp x2, x30, [sp, #16]",
+                "ldp x0, x1, [sp], #32",
+                ".cfi_adjust_cfa_offset -32",
+                ".cfi_restore x30",
+                "br x16",
+                ".cfi_endproc",
+                first = sym $first,
+            );
+            // Nothing leads here without `ADDRESS_RELOCATIONS`.
+            #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+            std::arch::naked_asm!("/* {first} */", first = sym $first);
+        }
+    };
+}
+
+pub(crate) use call_first;
+
+/// The relocations that store a symbol's address: for calls, for the global offset table, and for data.
+pub const ADDRESS_RELOCATIONS: &[u32] = if cfg!(target_arch = "x86_64") {
+    &[object::elf::R_X86_64_JUMP_SLOT, object::elf::R_X86_64_GLOB_DAT, object::elf::R_X86_64_64]
+} else if cfg!(target_arch = "aarch64") {
+    &[object::elf::R_AARCH64_JUMP_SLOT, object::elf::R_AARCH64_GLOB_DAT, object::elf::R_AARCH64_ABS64]
+} else {
+    &[]
+};
+
 /// The register from which thread-local storage is found.
 pub fn thread_pointer() -> Option<usize> {
     #[allow(unused_mut, unused_assignments, reason = "it depends on the processor")]

@@ -81,6 +81,14 @@ pub fn is_readable(address: usize) -> bool {
     status == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
+/// Has the kernel add 0 to the word, atomically.
+pub fn is_writable(address: usize) -> bool {
+    let (nobody, add_zero) = (0u32, libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, 0x7b5));
+    let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the kernel checks the address, and no value changes.
+    unsafe { libc::syscall(libc::SYS_futex, &raw const nobody, operation, 0usize, 0usize, address & !3, add_zero) >= 0 }
+}
+
 /// A range of the address space.
 pub struct Mapping {
     pub range: Range<usize>,

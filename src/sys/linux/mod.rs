@@ -9,6 +9,7 @@ pub mod debuginfod;
 pub mod env;
 pub mod file;
 pub mod frame_rules;
+pub mod frees;
 #[cfg(feature = "cli")]
 pub mod isolate;
 pub mod lending;
@@ -16,6 +17,7 @@ pub mod malloc;
 pub mod memory;
 pub mod modules;
 pub mod process;
+pub mod redirect;
 pub mod signal;
 pub mod stderr;
 #[cfg(feature = "cli")]

@@ -13,6 +13,29 @@ pub fn is_main() -> bool {
     id() == std::process::id()
 }
 
+/// The addresses that the calling thread's own stack may take.
+pub fn stack() -> Option<std::ops::Range<usize>> {
+    thread_local!(static BOUNDS: std::cell::Cell<Option<(usize, usize)>> = const { std::cell::Cell::new(None) });
+    // SAFETY: the attributes are a local, which is used only if the first call has filled it.
+    let ask = || unsafe {
+        let (mut attributes, mut start, mut size) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+        (start as usize, start as usize + size)
+    };
+    let (start, end) = BOUNDS.get().unwrap_or_else(|| without_cancellation(ask));
+    BOUNDS.set(Some((start, end)));
+    (start < end).then_some(start..end)
+}
+
+/// Whether `address` is in a running frame of the calling thread.
+pub fn is_on_stack(address: usize) -> bool {
+    let here = (&raw const address) as usize;
+    address > here && stack().is_some_and(|stack| stack.contains(&here) && stack.contains(&address))
+}
+
 /// The calling thread's name, or nothing.
 pub fn name() -> String {
     let name = std::fs::read("/proc/thread-self/comm").unwrap_or_default();

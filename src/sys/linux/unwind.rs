@@ -33,6 +33,22 @@ pub fn owner_of(place: usize) -> Option<usize> {
     owner
 }
 
+/// Where the function whose frame holds `place` returns to, or 0, and the stack pointer of the outermost frame.
+/// `None` unless all frames lie on this thread's own stack.
+pub fn return_address_of(place: usize) -> Option<(usize, usize)> {
+    let stack = super::thread::stack()?;
+    let (mut found, mut below, mut is_plain) = (0, 0, true);
+    each_frame(&mut |address, sp, _| {
+        is_plain &= sp >= below && (stack.start..=stack.end).contains(&sp);
+        if below != 0 && (below..sp).contains(&place) {
+            found = address;
+        }
+        below = sp;
+        is_plain
+    });
+    (is_plain && place < below).then_some((found, below))
+}
+
 /// A running function's part of the machine.
 pub struct Frame {
     pub stack_pointer: usize,

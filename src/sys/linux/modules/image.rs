@@ -89,11 +89,11 @@ impl<'a> Image<'a> {
         }
     }
 
-    fn ranges(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+    pub(super) fn ranges(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         self.segments.iter().filter(move |segment| segment.p_type == kind).map(|segment| self.range_of(segment))
     }
 
-    fn loaded_with(&self, access: u32) -> impl Iterator<Item = Range<usize>> {
+    pub(super) fn loaded_with(&self, access: u32) -> impl Iterator<Item = Range<usize>> {
         let is_wanted = move |segment: &&Segment| segment.p_type == libc::PT_LOAD && segment.p_flags & access != 0;
         self.segments.iter().filter(is_wanted).map(|segment| self.range_of(segment))
     }
@@ -188,14 +188,14 @@ impl<'a> Image<'a> {
         FxBuildHasher.hash_one((self.name, self.build_id(), sizes))
     }
 
-    fn dynamic_values(&self, tag: usize) -> impl Iterator<Item = usize> {
+    pub(super) fn dynamic_values(&self, tag: usize) -> impl Iterator<Item = usize> {
         let (words, _) = self.segments(libc::PT_DYNAMIC).next().unwrap_or_default().as_chunks();
         let entries = words.chunks_exact(2).map(|pair| [pair[0], pair[1]].map(usize::from_ne_bytes));
         entries.filter(move |entry| entry[0] == tag).map(|[_, value]| value)
     }
 
     /// The table that an entry of the dynamic section points to.
-    fn table(&self, tag: usize) -> Option<&'a [u8]> {
+    pub(super) fn table(&self, tag: usize) -> Option<&'a [u8]> {
         let address = self.dynamic_values(tag).next()?;
         // Whether the dynamic linker relocates these entries depends on the architecture.
         self.bytes_from(address).or_else(|| self.bytes_from(address.wrapping_add(self.bias)))
@@ -203,23 +203,34 @@ impl<'a> Image<'a> {
 
     /// Like `dlsym`, but without its lock and without looking in dependencies.
     pub fn exports(&self, name: &CStr) -> bool {
-        use object::elf::{DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB};
-        let search = || {
-            let (symbols, strings) = (self.table(DT_SYMTAB as usize)?, self.table(DT_STRTAB as usize)?);
-            let mut candidates = match self.table(DT_GNU_HASH as usize) {
-                Some(table) => hash_chain(table, object::elf::gnu_hash(name.to_bytes()))?,
-                None => 0..word(self.table(DT_HASH as usize)?, 1)? as usize,
-            };
-            candidates.find_map(|index| {
-                let bytes = symbols.chunks_exact(size_of::<Symbol>()).nth(index)?;
-                // SAFETY: these are enough bytes, and any value of them is a `Symbol`.
-                let symbol = unsafe { bytes.as_ptr().cast::<Symbol>().read_unaligned() };
-                let named = strings.get(symbol.st_name as usize..)?.starts_with(name.to_bytes_with_nul());
-                (named && symbol.st_shndx != 0).then_some(())
-            })
-        };
-        search().is_some()
+        self.exported(name).is_some()
     }
+
+    /// The address of a plain function that it [exports](Self::exports).
+    pub fn function(&self, name: &CStr) -> Option<usize> {
+        let symbol = self.exported(name).filter(|symbol| symbol.st_info & 0xf == object::elf::STT_FUNC)?;
+        Some(self.bias.wrapping_add(symbol.st_value as usize))
+    }
+
+    fn exported(&self, name: &CStr) -> Option<Symbol> {
+        use object::elf::{DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB};
+        let (symbols, strings) = (self.table(DT_SYMTAB as usize)?, self.table(DT_STRTAB as usize)?);
+        let mut candidates = match self.table(DT_GNU_HASH as usize) {
+            Some(table) => hash_chain(table, object::elf::gnu_hash(name.to_bytes()))?,
+            None => 0..word(self.table(DT_HASH as usize)?, 1)? as usize,
+        };
+        candidates.find_map(|index| {
+            let symbol = symbol_at(symbols, index)?;
+            let named = strings.get(symbol.st_name as usize..)?.starts_with(name.to_bytes_with_nul());
+            (named && symbol.st_shndx != 0).then_some(symbol)
+        })
+    }
+}
+
+pub(super) fn symbol_at(symbols: &[u8], index: usize) -> Option<Symbol> {
+    let bytes = symbols.chunks_exact(size_of::<Symbol>()).nth(index)?;
+    // SAFETY: these are enough bytes, and any value of them is a `Symbol`.
+    Some(unsafe { bytes.as_ptr().cast::<Symbol>().read_unaligned() })
 }
 
 fn word(bytes: &[u8], index: usize) -> Option<u32> {

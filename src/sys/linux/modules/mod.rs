@@ -2,6 +2,7 @@
 
 mod finder;
 mod image;
+mod imports;
 
 pub use finder::{Finder, Guard};
 pub use image::{Image, Note};
@@ -43,6 +44,19 @@ unsafe fn find_map_unbounded<'a, T>(mut visit: impl FnMut(Image<'a>) -> Option<T
     // SAFETY: `visit` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
     found
+}
+
+/// How many modules have been loaded, and how many unloaded.
+pub fn loads_and_unloads() -> (u64, u64) {
+    unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, loads: *mut c_void) -> c_int {
+        // SAFETY: `info` comes from the dynamic linker, and `loads` is the local below.
+        unsafe { loads.cast::<(u64, u64)>().write(((*info).dlpi_adds, (*info).dlpi_subs)) };
+        1
+    }
+    let mut loads = (0u64, 0u64);
+    // SAFETY: the local outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut loads).cast()) };
+    loads
 }
 
 /// What the process's global scope has under this name.
