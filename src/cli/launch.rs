@@ -5,7 +5,7 @@ use super::terminal::{cannot, say, shown};
 use super::{attach, cache, status, watching};
 use crate::options::Options;
 use crate::record::lending::{Keeper, OpenFiles};
-use crate::record::{read, verdicts};
+use crate::record::{read, unrecorded, verdicts};
 use crate::report::session::Ending;
 use crate::sys::supervise::files::raise_descriptor_limit;
 use crate::sys::supervise::{Program, Signals, Supervision};
@@ -62,6 +62,7 @@ impl Launch<'_> {
 
     /// Calls `tick` now and then. The error is the exit status for a program that cannot be started.
     pub fn run(&mut self, signals: Signals, timeout: Option<Duration>, mut tick: impl FnMut()) -> Result<Ending, u8> {
+        let unrecorded = self.keeper.as_ref().and_then(|keeper| unrecorded::Pipe::create(&self.layer, keeper.socket()));
         let program = Program::start(&mut self.command, signals).map_err(|error| {
             let status = if error.kind() == ErrorKind::NotFound { status::NOT_FOUND } else { status::CANNOT_EXECUTE };
             say(cannot("run", self.command.get_program())(error));
@@ -77,9 +78,13 @@ impl Launch<'_> {
             tick();
         });
 
-        let any_record =
-            !read::find(self.records).unwrap_or_default().is_empty() || !self.open_files().paths().is_empty();
+        let unrecorded = unrecorded.map(|pipe| pipe.processes()).unwrap_or_default();
+        let any_record = !unrecorded.is_empty()
+            || !read::find(self.records).unwrap_or_default().is_empty()
+            || !self.open_files().paths().is_empty();
         let mut ending = Ending { program: Some(outcome.end), incomplete: self.loaders.gaps(any_record) };
+        let reason = |process| format!("{process} could not write a record, so its findings went only to its stderr");
+        ending.incomplete.extend(unrecorded.into_iter().map(reason));
         if !self.layer.exists() {
             let layer = shown(&self.layer);
             ending.incomplete.push(format!("{layer} was removed during the run, so later processes were not checked"));

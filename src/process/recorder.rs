@@ -96,6 +96,9 @@ impl Recorder {
             .record
             .as_deref()
             .and_then(|folder| RecordFile::create(folder, options.command_socket.as_deref(), &header, stderr::say));
+        if let (None, Some(socket)) = (&file, &options.command_socket) {
+            record::unrecorded::announce(socket, &header);
+        }
         if !options.quiet || file.is_none() {
             stderr::keep_copy();
         }

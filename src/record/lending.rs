@@ -35,6 +35,11 @@ impl Address<'_> {
     }
 }
 
+/// The part of the option `command_socket` that is no secret.
+pub fn public_name(socket: &str) -> Option<&str> {
+    Address::parse(socket).map(|address| address.name)
+}
+
 /// Asks the command for a file. It is `None` if `path` is not in the command's folder. This does not allocate.
 pub fn borrow(socket: &str, request: Request, path: &Path) -> io::Result<Option<File>> {
     let address = Address::parse(socket).ok_or(ErrorKind::InvalidInput)?;

@@ -6,6 +6,7 @@ pub mod injection;
 pub mod lending;
 #[cfg(feature = "cli")]
 pub mod read;
+pub mod unrecorded;
 pub mod verdicts;
 pub mod write;
 

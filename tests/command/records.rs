@@ -49,6 +49,12 @@ fn a_child_with_a_private_temporary_folder_is_reported() {
     }
     let child = r#"mount -t tmpfs none "${TMPDIR:?}" && ./steps leak double-release"#;
     assert_whole(&run_script(&lab, &format!("./steps; unshare -rm sh -c '{child}'")));
+
+    // With its own network too it reaches nothing of the command's but the layer.
+    let cut_off = run_script(&lab, &format!("./steps; unshare -rmn sh -c '{child}'"));
+    assert_eq!(cut_off.status, Some(24), "{}", cut_off.stderr);
+    assert_has(&cut_off.stderr, "error[double-release]");
+    assert_has(&cut_off.json["incomplete"].to_string(), "(steps) could not write a record");
 }
 
 #[test]

@@ -63,6 +63,17 @@ pub fn restore_private_folder(path: &Path) -> io::Result<()> {
     create_own_folder(path)
 }
 
+/// A named pipe that only its owner can read. Reading the file that this returns never blocks.
+pub fn create_pipe_for_all_writers(path: &Path) -> io::Result<File> {
+    let name = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the name is a C string.
+    if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    let pipe = crate::sys::file::options_without_blocking().read(true).open(path)?;
+    pipe.set_permissions(Permissions::from_mode(0o622)).map(|()| pipe)
+}
+
 pub fn require_executable_mount(path: &Path) -> io::Result<()> {
     let path = CString::new(path.as_os_str().as_bytes())?;
     // SAFETY: all zeros is a valid `statvfs`, and both pointers are valid for the call.
