@@ -131,6 +131,30 @@ fn the_html_report_filters_quotes_and_draws() {
 }
 
 #[test]
+fn the_html_report_draws_a_few_large_buffers_and_lists_errors_first() {
+    let tally = |site, kind, count, bytes| json!({ "site": site, "kind": kind, "count": count, "bytes": bytes });
+    let sample = |step: u64| {
+        let events = (1..=9).map(|site| tally(site, "event", 100 * step, 0));
+        let tallies: Vec<_> = events.chain([tally(10, "buffer", step, step << 30)]).collect();
+        json!({ "sample": { "millis": 100 * step, "tallies": tallies } })
+    };
+    let lab = record_of((1..=10).map(|id| site(id, id)).chain((1..=3).map(sample)));
+    report(&lab, "records", &["--html", "report.html"]);
+    let texts = |selector| format!("all('{selector}').map((element) => element.textContent)");
+    let seen =
+        in_browser(&lab, &format!("return [{}, {}];", texts(".chart:last-of-type .series"), texts("#timeline td")));
+    assert_eq!(seen[0], json!(["buffer at a.py:10"]));
+    assert!(seen[1].as_array().unwrap().ends_with(&["3", "3", "3 GiB", "3 GiB"].map(Value::from)), "{seen}");
+
+    // By the names of the tests, the warning would come before the last error.
+    let lab = recorded();
+    report(&lab, "records", &["--html", "report.html", "--severity", "dangling-kernel-arg=warning"]);
+    let seen = in_browser(&lab, &format!("return [{}, {}];", texts("#overview .badge"), texts(".finding .badge")));
+    let order = ["error: leak", "error: leak", "warning: dangling-kernel-arg"];
+    assert_eq!(seen, json!([order, order]));
+}
+
+#[test]
 fn junit_has_a_failing_case_for_each_test_with_an_error() {
     let lab = recorded();
     let query = |path: &str| tool(&lab, "xmllint", "libxml2-utils", &["--xpath", path, "report.xml"]).trim().to_owned();
@@ -197,7 +221,7 @@ fn weakened_checks_and_hints_are_in_every_form_and_do_not_fail_the_run() {
     let run = report(&lab, "records", &["--junit", "r.xml", "--sarif", "r.sarif", "--html", "r.html"]);
     assert_eq!((run.status, &run.json["weakened"], &run.json["hints"]), (Some(0), &json!([how]), &json!([hint])));
     let read = |name| fs::read_to_string(lab.path(name)).unwrap();
-    for form in [&run.stderr, &read("r.xml"), &read("r.sarif")] {
+    for form in [&run.stderr, &read("r.xml"), &read("r.sarif"), &read("r.html")] {
         assert!(form.contains(how) && form.contains(hint), "{form}");
     }
     assert!([&run.stderr, &read("r.html")].iter().all(|form| form.contains("some checks were weakened")));

@@ -98,7 +98,7 @@ impl Outputs {
     ) -> Vec<String> {
         let mut render = |form, out: &mut dyn Write| match form {
             Form::Json => forms::json::write(out, report, sources),
-            Form::Html => out.write_all(forms::html::render(report, timeline, sources).as_bytes()),
+            Form::Html => forms::html::write(out, report, timeline, sources),
             Form::Junit => forms::junit::write(out, report),
             Form::Sarif => forms::sarif::write(out, report, wrappers, sources),
             Form::Dot => forms::graphs::write_dot(out, report),

@@ -1,83 +1,121 @@
-//! Live objects over time as SVG. A leak is a rising line.
+//! Live objects and their bytes over time, as SVG. A leak is a rising line.
 
-use crate::report::forms::escape;
-use crate::report::timeline::{Line, Plot};
+use crate::report::timeline::{Line, Plot, Series, Timeline};
+use crate::rules::Bytes;
+use askama::Template;
 
 /// As many as the style sheet has colours.
-pub const MOST_LINES: usize = 8;
+const MOST_LINES: usize = 8;
 
 const WIDTH: f64 = 1000.0;
-const HEIGHT: f64 = 200.0;
+const HEIGHT: f64 = 160.0;
 
-pub fn draw(plot: &Plot) -> String {
-    let peak = plot.lines.iter().map(|line| line.peak).max().unwrap_or(1) as f64;
-    let step = round_step(peak / 5.0);
-    let steps = (peak / step).ceil();
-    let mut svg = format!(
-        r#"<svg class="chart" role="img" aria-label="Live objects over time" viewBox="-70 -12 {} {}">"#,
-        WIDTH + 100.0,
-        HEIGHT + 42.0
-    );
-    for tick in 0..=steps as u32 {
-        let (y, count) = (HEIGHT * (1.0 - f64::from(tick) / steps), f64::from(tick) * step);
-        svg +=
-            &format!(r#"<path class="grid" d="M0 {y:.1}H{WIDTH}"/><text class="y" x="-10" y="{y:.1}">{count}</text>"#);
+#[derive(Template)]
+#[template(path = "chart.html")]
+pub struct Chart {
+    plot: Plot,
+    x_ticks: Vec<Tick>,
+    /// The counts, and then the bytes if any object has a size.
+    panels: Vec<Panel>,
+}
+
+struct Panel {
+    title: &'static str,
+    y_ticks: Vec<Tick>,
+    curves: Vec<Curve>,
+}
+
+struct Tick {
+    at: f64,
+    label: String,
+}
+
+struct Curve {
+    /// Of the line in the plot, which gives a site one colour in both panels.
+    number: usize,
+    title: String,
+    points: String,
+}
+
+struct Quantity {
+    title: &'static str,
+    series: fn(&Line) -> &Series,
+    round_step: fn(f64) -> f64,
+    label: fn(f64) -> String,
+}
+
+const COUNT: Quantity = Quantity {
+    title: "Objects",
+    series: |line| &line.count,
+    round_step: decimal_step,
+    label: |count| count.to_string(),
+};
+const BYTES: Quantity = Quantity {
+    title: "Bytes",
+    series: |line| &line.bytes,
+    round_step: |least| least.max(1.0).log2().ceil().exp2(),
+    label: |bytes| Bytes(bytes as u64).to_string(),
+};
+
+impl Chart {
+    /// None if there never was an object.
+    pub fn new(timeline: &mut Timeline) -> Option<Chart> {
+        let plot = timeline.plot(MOST_LINES);
+        let mut panels = vec![Panel::new(&plot, &COUNT)?];
+        panels.extend(Panel::new(&plot, &BYTES));
+        Some(Chart { x_ticks: x_ticks(&plot), panels, plot })
     }
-    let label = |x: f64, text: &str| format!(r#"<text class="x" x="{x:.0}" y="{}">{text}</text>"#, HEIGHT + 22.0);
-    match plot.millis.map(|millis| millis as f64) {
-        Some(length) => {
-            let step = round_step(length / 8.0);
-            for time in (0..=(length / step) as u32).map(|tick| f64::from(tick) * step) {
-                let text = if length < 2000.0 { format!("{time} ms") } else { format!("{} s", time / 1000.0) };
-                svg += &label(WIDTH * time / length, &text);
-            }
-        }
-        None => svg += &label(WIDTH / 2.0, "samples in order, as the changes came too quickly for a time axis"),
+}
+
+impl Panel {
+    fn new(plot: &Plot, quantity: &Quantity) -> Option<Panel> {
+        let drawn = || plot.lines.iter().enumerate().filter(|(_, line)| (quantity.series)(line).peak > 0);
+        let peak = drawn().map(|(_, line)| (quantity.series)(line).peak).max()? as f64;
+        let step = (quantity.round_step)(peak / 5.0);
+        let steps = (peak / step).ceil();
+        let tick =
+            |tick: f64| Tick { at: (HEIGHT * (1.0 - tick / steps)).round(), label: (quantity.label)(tick * step) };
+        let curve = |(number, line): (usize, &Line)| Curve {
+            number,
+            title: format!("{} at {}", line.kind.noun(), line.stack.place()),
+            points: points(&plot.xs, (quantity.series)(line), steps * step),
+        };
+        Some(Panel {
+            title: quantity.title,
+            y_ticks: (0..=steps as u32).map(f64::from).map(tick).collect(),
+            curves: drawn().map(curve).collect(),
+        })
     }
-    // The highest line is drawn last, on top.
-    for (number, line) in plot.lines.iter().enumerate().rev() {
-        let (title, points) =
-            (escape(&format!("{} at {}", line.kind.noun(), line.stack.place())), points(line, steps * step));
-        svg += &format!(r#"<polyline class="series s{number}" points="{points}"><title>{title}</title></polyline>"#);
-    }
-    svg + "</svg>" + &legend(plot)
+}
+
+fn x_ticks(plot: &Plot) -> Vec<Tick> {
+    let Some(length) = plot.millis.map(|millis| millis as f64) else {
+        let label = "samples in order, as the changes came too quickly for a time axis".to_owned();
+        return vec![Tick { at: WIDTH / 2.0, label }];
+    };
+    let step = decimal_step(length / 8.0);
+    let tick = |time: f64| Tick {
+        at: (WIDTH * time / length).round(),
+        label: if length < 2000.0 { format!("{time} ms") } else { format!("{} s", time / 1000.0) },
+    };
+    (0..=(length / step) as u32).map(|number| tick(f64::from(number) * step)).collect()
 }
 
 /// The least of 1, 2, 5, 10, 20, … that is not below `least`.
-fn round_step(least: f64) -> f64 {
+fn decimal_step(least: f64) -> f64 {
     let decade = 10f64.powf(least.max(1.0).log10().floor());
     [1.0, 2.0, 5.0].iter().map(|factor| factor * decade).find(|&step| step >= least).unwrap_or(10.0 * decade)
 }
 
 /// Of the points on one pixel column it keeps the highest and the last, so that the page stays small.
-fn points(line: &Line, top: f64) -> String {
+fn points(xs: &[f64], series: &Series, top: f64) -> String {
+    let points: Vec<_> = xs.iter().map(|x| x * WIDTH).zip(series.values.iter().copied()).collect();
     let mut kept = Vec::new();
-    for column in line.points.chunk_by(|a, b| (a.0 * WIDTH) as u32 == (b.0 * WIDTH) as u32) {
+    for column in points.chunk_by(|a, b| a.0 as u32 == b.0 as u32) {
         let (x, last) = column[column.len() - 1];
         let highest = column.iter().map(|point| point.1).fold(last, f64::max);
-        kept.extend([highest, last].map(|count| format!("{:.0},{:.1}", x * WIDTH, HEIGHT * (1.0 - count / top))));
+        kept.extend([highest, last].map(|value| format!("{x:.0},{:.1}", HEIGHT * (1.0 - value / top))));
     }
     kept.dedup();
     kept.join(" ")
-}
-
-fn legend(plot: &Plot) -> String {
-    let mut html = String::from(concat!(
-        r#"<table><thead><tr><th>Kind</th><th>Created by</th><th>Location</th>"#,
-        r#"<th class="number">Peak</th><th class="number">At the end</th></tr></thead><tbody>"#,
-    ));
-    for (number, Line { kind, stack, peak, last, .. }) in plot.lines.iter().enumerate() {
-        html += &format!(
-            r#"<tr><td><i class="swatch s{number}"></i>{}</td><td><code>{}</code></td><td><code>{}</code></td>"#,
-            kind.noun(),
-            escape(&stack.call),
-            escape(&stack.route()),
-        );
-        html += &format!(r#"<td class="number">{peak}</td><td class="number">{last}</td></tr>"#);
-    }
-    html += "</tbody></table>";
-    if plot.left_out > 0 {
-        html += &format!(r#"<p class="quiet">Sites with fewer objects, not drawn: {}.</p>"#, plot.left_out);
-    }
-    html
 }

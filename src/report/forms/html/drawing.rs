@@ -1,10 +1,10 @@
 //! The object graph as SVG.
 
 use super::layout::{NODE_HEIGHT, NODE_WIDTH, lay_out};
-use crate::report::forms::escape;
 use crate::report::graph::{Graph, Group, Link, state_id};
 use crate::report::words::{file_name, shortened};
-use crate::rules::Kind;
+use crate::rules::{Kind, State};
+use askama::Template;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -14,32 +14,75 @@ const MOST_EDGES: usize = 2000;
 const CHARACTERS: usize = 23;
 const MARGIN: f64 = 4.0;
 
-/// The arrowhead that every drawing of the page uses.
-pub const DEFINITIONS: &str = r#"<svg width="0" height="0" class="definitions" aria-hidden="true"><defs><marker id="arrow" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="6" markerHeight="6" orient="auto-start-reverse"><path d="M0 0L8 4L0 8z"/></marker></defs></svg>"#;
+#[derive(Template)]
+#[template(path = "drawing.html")]
+pub struct Drawing {
+    /// None if there are too many.
+    shapes: Option<Shapes>,
+    /// The legend: the class and the meaning of each state and each link that the graph has.
+    states: Vec<(&'static str, &'static str)>,
+    links: Vec<(&'static str, &'static str)>,
+}
 
-pub fn draw(graph: &Graph) -> String {
+struct Shapes {
+    width: f64,
+    height: f64,
+    edges: Vec<Edge>,
+    nodes: Vec<Node>,
+}
+
+struct Edge {
+    class: &'static str,
+    arrowhead_at: &'static str,
+    path: String,
+}
+
+struct Node {
+    class: &'static str,
+    x: f64,
+    y: f64,
+    /// These two are its tooltip.
+    title: String,
+    detail: String,
+    short_title: String,
+    condition: String,
+    place: String,
+}
+
+impl Drawing {
+    pub fn new(graph: &Graph) -> Drawing {
+        let states: BTreeSet<_> = graph.nodes.iter().map(|node| node.state).collect();
+        let links: BTreeSet<_> = graph.edges.iter().map(|edge| graph.link(edge)).collect();
+        Drawing {
+            shapes: shapes(graph),
+            states: states.into_iter().map(|state| (state_id(state), meaning(state))).collect(),
+            links: links.into_iter().map(|link| (class(link), link.meaning())).collect(),
+        }
+    }
+}
+
+fn shapes(graph: &Graph) -> Option<Shapes> {
     let (nodes, places) = fold(graph);
     // An edge against the order of the kinds is laid out reversed, and gets its arrowhead at the start.
     let edges = graph.edges.iter().map(|edge| (places[edge.from], places[edge.to], graph.link(edge)));
     let edges = edges.filter(|(from, to, _)| from != to).map(|(a, b, link)| ((a.min(b), a.max(b), link), a > b));
     let (edges, reversed): (Vec<_>, Vec<_>) = edges.collect::<BTreeSet<_>>().into_iter().unzip();
     if edges.len() > MOST_EDGES {
-        return r#"<p class="quiet">This graph has too many edges to draw; --dot and --graph write it.</p>"#.to_owned();
+        return None;
     }
     let layout = lay_out(nodes.len(), &edges);
-
-    let (width, height) = (layout.width + 2.0 * MARGIN, layout.height + 2.0 * MARGIN);
-    let mut svg = format!(
-        r#"<div class="drawing"><svg role="img" aria-label="Object graph" width="{width:.0}" viewBox="-{MARGIN} -{MARGIN} {width:.0} {height:.0}">"#
-    );
-    for ((route, (_, _, link)), reversed) in layout.routes.iter().zip(&edges).zip(reversed) {
-        let end = if reversed { "start" } else { "end" };
-        svg += &format!(r#"<path class="edge {}" marker-{end}="url(#arrow)" d="{}"/>"#, class(*link), path(route));
-    }
-    for ((node, sites), &(x, y)) in nodes.iter().zip(&layout.nodes) {
-        svg += &draw_node(node, *sites, x, y - NODE_HEIGHT / 2.0);
-    }
-    svg + "</svg></div>" + &legend(graph)
+    let edges = layout.routes.iter().zip(edges).zip(reversed).map(|((route, (_, _, link)), reversed)| Edge {
+        class: class(link),
+        arrowhead_at: if reversed { "start" } else { "end" },
+        path: path(route),
+    });
+    let nodes = nodes.iter().zip(&layout.nodes).map(|((group, sites), &(x, y))| node(group, *sites, x, y));
+    Some(Shapes {
+        width: (layout.width + 2.0 * MARGIN).round(),
+        height: (layout.height + 2.0 * MARGIN).round(),
+        edges: edges.collect(),
+        nodes: nodes.collect(),
+    })
 }
 
 /// The nodes in drawing order, each with the number of sites that it stands for, and where each of the
@@ -75,7 +118,8 @@ fn rank(kind: Kind) -> u8 {
     }
 }
 
-fn draw_node(node: &Group, sites: usize, x: f64, y: f64) -> String {
+/// `x` and `y` are the middle of its left side.
+fn node(node: &Group, sites: usize, x: f64, y: f64) -> Node {
     let (place, detail) = match sites {
         1 if node.stack.frames.is_empty() => Default::default(),
         1 => (file_name(&node.stack.place()).to_owned(), format!("{} at {}", node.stack.call, node.stack.route())),
@@ -83,23 +127,16 @@ fn draw_node(node: &Group, sites: usize, x: f64, y: f64) -> String {
     };
     // The line number is at the end, so a long place loses its start.
     let place: String = shortened(&place.chars().rev().collect::<String>(), CHARACTERS).chars().rev().collect();
-    format!(
-        concat!(
-            r#"<g class="node {}" transform="translate({:.0} {:.0})"><title>{}&#10;{}</title>"#,
-            r#"<rect width="{}" height="{}" rx="8"/><text class="name" x="10" y="20">{}</text>"#,
-            r#"<text x="10" y="37">{}</text><text x="10" y="53">{}</text></g>"#,
-        ),
-        state_id(node.state),
-        x,
-        y,
-        escape(&node.title()),
-        escape(&detail),
-        NODE_WIDTH,
-        NODE_HEIGHT,
-        escape(&shortened(&node.title(), CHARACTERS - 1)),
-        escape(&node.condition()),
-        escape(&place),
-    )
+    Node {
+        class: state_id(node.state),
+        x: x.round(),
+        y: (y - NODE_HEIGHT / 2.0).round(),
+        title: node.title(),
+        detail,
+        short_title: shortened(&node.title(), CHARACTERS - 1),
+        condition: node.condition(),
+        place,
+    }
 }
 
 /// Curves between the columns, and straight through the lanes.
@@ -122,18 +159,10 @@ fn class(link: Link) -> &'static str {
     }
 }
 
-/// Only what the drawing shows.
-fn legend(graph: &Graph) -> String {
-    let states: BTreeSet<_> = graph.nodes.iter().map(|node| node.state).collect();
-    let links: BTreeSet<_> = graph.edges.iter().map(|edge| graph.link(edge)).collect();
-    let states = states.into_iter().map(|state| {
-        let meaning = ["owned by the application", "released, but held", "deleted"][state as usize];
-        format!(r#"<span><i class="swatch {}"></i>{meaning}</span>"#, state_id(state))
-    });
-    let links = links.into_iter().map(|link| {
-        let meaning = link.meaning();
-        let line = format!(r#"<path class="edge {}" marker-end="url(#arrow)" d="M0 5H28"/>"#, class(link));
-        format!(r#"<span><svg width="30" height="10">{line}</svg>{meaning}</span>"#)
-    });
-    format!(r#"<p class="legend">{}</p>"#, states.chain(links).collect::<String>())
+fn meaning(state: State) -> &'static str {
+    match state {
+        State::Owned => "owned by the application",
+        State::Held => "released, but held",
+        State::Deleted => "deleted",
+    }
 }
