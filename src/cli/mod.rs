@@ -18,6 +18,7 @@ mod report;
 mod run;
 pub(crate) mod status;
 pub(crate) mod terminal;
+mod top;
 mod watching;
 
 use clap::Parser;
@@ -33,6 +34,8 @@ enum Command {
     Gdb(gdb::Arguments),
     /// Report on the records that earlier runs left in a folder
     Report(report::Arguments),
+    /// Watch the objects, pending commands and findings of running programs
+    Top(top::Arguments),
     /// Explain a rule, or list the rules
     Explain(explain::Arguments),
     #[command(flatten)]
@@ -58,6 +61,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(arguments),
         Command::Gdb(arguments) => gdb::run(arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Top(arguments) => top::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),
         Command::Drivers(command) => drivers::run(command),
         Command::LayerPath => print_layer_path(),

@@ -64,7 +64,7 @@ mod command {
     use super::{Address, MAX_REQUEST_BYTES, Request, WORD_BYTES};
     use crate::record::read::is_record;
     use crate::record::write::options_for;
-    use crate::sys::file::path_from_bytes;
+    use crate::sys::file::{options_without_blocking, path_from_bytes};
     use crate::sys::lending::Lender;
     use crate::sys::supervise::Registrar;
     use crate::sys::supervise::files::{has_descriptors_to_spare, restore_private_folder};
@@ -97,6 +97,12 @@ mod command {
         /// The open file, or else the one of that name.
         pub fn open(&self, path: &Path) -> io::Result<Arc<File>> {
             self.get(path).map_or_else(|| options_for(path).open(path).map(Arc::new), Ok)
+        }
+
+        /// Of a file that is there already, if it can be opened and descriptors are not short.
+        pub fn of(path: &Path) -> OpenFiles {
+            let file = options_without_blocking().read(true).open(path).ok().filter(has_descriptors_to_spare);
+            OpenFiles(Arc::new(Mutex::new(HashMap::from([(path.to_owned(), file.map(Arc::new))]))))
         }
 
         pub fn close(&self, path: &Path) {

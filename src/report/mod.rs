@@ -2,7 +2,7 @@
 
 #[cfg(feature = "cli")]
 mod baseline;
-mod collect;
+pub mod collect;
 #[cfg(feature = "cli")]
 pub mod destination;
 #[cfg(feature = "cli")]
@@ -20,18 +20,18 @@ mod java;
 #[cfg(feature = "cli")]
 mod kept;
 mod leaks;
-mod model;
+pub mod model;
 mod pattern;
 #[cfg(feature = "cli")]
 mod preview;
-mod process;
-mod routes;
+pub mod process;
+pub mod routes;
 #[cfg(feature = "cli")]
 pub mod session;
 pub mod stacks;
 mod suites;
 mod summary;
-mod suppress;
+pub mod suppress;
 #[cfg(feature = "cli")]
 mod suppress_narrowly;
 mod suppression;
@@ -40,7 +40,7 @@ mod text;
 #[cfg(feature = "cli")]
 mod timeline;
 mod unfinished;
-mod words;
+pub mod words;
 mod wrappers;
 
 #[cfg(feature = "cli")]

@@ -16,6 +16,8 @@ pub mod lending;
 pub mod malloc;
 pub mod memory;
 pub mod modules;
+#[cfg(feature = "cli")]
+pub mod others;
 pub mod process;
 pub mod redirect;
 pub mod signal;
