@@ -116,6 +116,7 @@ fn the_html_report_filters_quotes_and_draws() {
             heights: [...all('.series.s0')[0].points].map((point) => -point.y),
             loads: performance.getEntriesByType('resource').length + all('[src], [href]:not([href^=\"#\"])').length,
             filters: [set('rule', 'leak'), set('test', 'launch'), set('rule', ''), set('search', 'BIND_FRONT')],
+            facts: document.querySelector('[data-rule=leak] .facts').textContent,
             shown: document.getElementById('shown').value,
         };",
     );
@@ -125,6 +126,7 @@ fn the_html_report_filters_quotes_and_draws() {
         (&seen["shown"], &seen["deleted"], &seen["loads"]),
         (&json!("1 of 3"), &json!(["sub-buffer#1"]), &json!(0))
     );
+    assert!(seen["facts"].as_str().unwrap().contains("lost: the program no longer had"), "{seen}");
     assert!(seen["source"].as_str().unwrap().contains("@dangling"));
     let heights: Vec<_> = seen["heights"].as_array().unwrap().iter().map(|y| y.as_f64().unwrap()).collect();
     assert!(heights.is_sorted() && heights.windows(2).filter(|pair| pair[0] < pair[1]).count() > 2, "{heights:?}");

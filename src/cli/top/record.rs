@@ -165,7 +165,7 @@ impl Record {
             return None;
         }
         let stack = self.process.stack(site, resolver);
-        let key = (kind, stack.id);
+        let key = (kind, stack.id_with_callers);
         self.sites.entry(key).or_insert_with(|| (stack, Trend::default()));
         Some(key)
     }

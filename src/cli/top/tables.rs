@@ -3,6 +3,7 @@
 use super::record::SiteKey;
 use super::trend::Amount;
 use super::watch::{Site, State};
+use crate::report::routes::callers_that_differ;
 use crate::report::stacks::Stack;
 use crate::report::words::{bare_name, counted, visible};
 use crate::rules::{Bytes, Severity};
@@ -163,7 +164,8 @@ pub fn sites(sites: &[(SiteKey, Site)], mark: Option<&State>, is_narrow: bool) -
     let changes = if mark.is_some() { "SINCE MARK" } else { "PER SECOND" };
     let columns =
         [("KIND", Left), ("OBJECTS", Right), ("BYTES", Right), (changes, Right), ("", Right), ("TREND", Left)];
-    let row = |(key, site): &(SiteKey, Site)| {
+    let callers = callers_that_differ(sites.iter().map(|(_, site)| ((site.kind, site.stack.place()), &*site.stack)));
+    let row = |((key, site), callers): (&(SiteKey, Site), String)| {
         let (count, bytes) = match mark.map(|mark| at_mark(mark, key)) {
             Some(then) => (signed(change(site.amount.count, then.count)), change(site.amount.bytes, then.bytes)),
             None => (signed_rate(site.rate.count), site.rate.bytes as i128),
@@ -177,10 +179,18 @@ pub fn sites(sites: &[(SiteKey, Site)], mark: Option<&State>, is_narrow: bool) -
             0 => Tone::Quiet,
             _ => Tone::Plain,
         };
-        Row { tone, cells: vec![kind, objects, size, count, signed_bytes(bytes), trend, creator(&site.stack)] }
+        Row {
+            tone,
+            cells: vec![kind, objects, size, count, signed_bytes(bytes), trend, creator(&site.stack, &callers)],
+        }
     };
     let columns = columns.into_iter().chain([("CREATED AT", Left)]).collect();
-    Table { title: "Objects by creation site", if_empty: "none", columns, rows: sites.iter().map(row).collect() }
+    Table {
+        title: "Objects by creation site",
+        if_empty: "none",
+        columns,
+        rows: sites.iter().zip(callers).map(row).collect(),
+    }
 }
 
 pub fn queues(state: &State, mark: Option<&State>) -> Table {
@@ -194,7 +204,7 @@ pub fn queues(state: &State, mark: Option<&State>) -> Table {
         if let Some(mark) = mark {
             cells.push(signed(change(queue.pending, mark.queues.get(key).map_or(0, |then| then.pending))));
         }
-        cells.push(creator(&queue.stack));
+        cells.push(creator(&queue.stack, ""));
         rows.push(Row { tone: if queue.pending == 0 { Tone::Quiet } else { Tone::Plain }, cells });
     }
     let mut columns = vec![("QUEUE", Left), ("PENDING", Right)];
@@ -228,10 +238,13 @@ pub fn findings(state: &State, mark: Option<&State>) -> Table {
     Table { title: "Findings", if_empty, columns, rows }
 }
 
-/// "app.c:40 in draw". The function names the callers too, up to two, which tells apart the users of one helper.
-fn creator(stack: &Stack) -> String {
-    let users = stack.frames.iter().zip(&stack.is_wrapper).filter(|&(_, &is_wrapper)| !is_wrapper);
-    let functions: Vec<_> = users.filter_map(|(frame, _)| frame.function.as_deref().map(bare_name)).take(3).collect();
+/// "app.c:40 in load < draw < main", or with the `callers` that tell apart the users of one helper.
+fn creator(stack: &Stack, callers: &str) -> String {
+    if !callers.is_empty() {
+        return stack.named_place() + callers;
+    }
+    let with_lines = stack.own_frames().take_while(|frame| frame.line.is_some());
+    let functions: Vec<_> = with_lines.filter_map(|frame| frame.function.as_deref().map(bare_name)).take(3).collect();
     if functions.is_empty() { stack.route() } else { format!("{} in {}", stack.route(), functions.join(" < ")) }
 }
 

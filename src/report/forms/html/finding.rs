@@ -51,7 +51,13 @@ impl<'a> Finding<'a> {
         // The surroundings of growth show only the newest of the objects.
         let has_drawing = item.graph.nodes.len() > 1 && item.rule != Rule::Growth;
         let drawing = has_drawing.then(|| Drawing::new(&item.graph));
-        Finding { number, item, is_open: number < OPEN_FINDINGS && item.is_serious(), steps, drawing }
+        Finding {
+            number,
+            item,
+            is_open: number < OPEN_FINDINGS && item.is_serious() && !item.is_brief(),
+            steps,
+            drawing,
+        }
     }
 }
 
