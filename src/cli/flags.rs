@@ -36,6 +36,11 @@ impl<const REPORT_ONLY: bool> Flags<REPORT_ONLY> {
         flags.filter(|option| !REPORT_ONLY || OF_THE_REPORT.contains(&option.name))
     }
 
+    /// As they could be given again.
+    pub fn words(&self) -> Vec<String> {
+        self.0.iter().map(|(name, value)| format!("--{}={value}", name.replace('_', "-"))).collect()
+    }
+
     /// The flags over `CLSAN_OPTIONS`, whose bad entries are reported and left out.
     pub fn over_environment(&self) -> Result<Options, String> {
         let (mut options, problems) = Options::parse(&in_environment());

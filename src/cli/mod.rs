@@ -7,6 +7,7 @@ mod drivers;
 mod explain;
 pub mod flags;
 mod gdb;
+mod inject;
 mod install;
 mod launch;
 mod loaders;
@@ -32,6 +33,8 @@ enum Command {
     Run(run::Arguments),
     /// Run a program in gdb, which stops at a finding or at a named object
     Gdb(gdb::Arguments),
+    /// Fail one OpenCL call in each of many runs, and report the bugs on the error paths
+    Inject(inject::Arguments),
     /// Report on the records that earlier runs left in a folder
     Report(report::Arguments),
     /// Watch the objects, pending commands and findings of running programs
@@ -53,6 +56,8 @@ enum Command {
     #[command(hide = true)]
     ManPages(manual::Pages),
     #[command(hide = true)]
+    InjectWorker(inject::worker::Arguments),
+    #[command(hide = true)]
     Inspect(doctor::inspect::Arguments),
 }
 
@@ -60,6 +65,8 @@ pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(arguments) => run::run(arguments),
         Command::Gdb(arguments) => gdb::run(arguments),
+        Command::Inject(arguments) => inject::run(arguments),
+        Command::InjectWorker(arguments) => inject::worker::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Top(arguments) => top::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),

@@ -11,6 +11,8 @@ pub const TIMED_OUT: u8 = 124;
 pub const CANNOT_EXECUTE: u8 = 126;
 pub const NOT_FOUND: u8 = 127;
 pub const SIGNAL_BASE: u8 = 128;
+/// As if by SIGINT.
+pub const INTERRUPTED: u8 = SIGNAL_BASE + 2;
 
 pub fn of(verdict: &Verdict, options: &Options) -> u8 {
     match options.exitcode.unwrap_or(ERRORS) {

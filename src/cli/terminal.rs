@@ -23,10 +23,17 @@ pub fn shown(text: impl AsRef<OsStr>) -> String {
     visible(&text.as_ref().to_string_lossy())
 }
 
-/// A path as one word of a shell command.
+/// A path or an argument as one word of a shell command.
 pub fn quoted(text: impl AsRef<OsStr>) -> String {
-    let text = shown(text);
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
+    let (bytes, text) = (text.as_ref().as_encoded_bytes(), shown(&text));
+    if text.as_bytes() != bytes {
+        let spelled = |&byte: &u8| match byte {
+            b' '..=b'~' if byte != b'\'' && byte != b'\\' => char::from(byte).to_string(),
+            _ => format!("\\x{byte:02x}"),
+        };
+        return format!("$'{}'", bytes.iter().map(spelled).collect::<String>());
+    }
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/._-+=:,".contains(c));
     if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 

@@ -24,6 +24,14 @@ pub(super) fn found(options: &Options, rule: Rule, is_serious: bool) {
     }
 }
 
+/// For the call that the option `inject` fails, where the error path begins.
+pub(super) fn injected(options: &Options, id: &str, error: &str) {
+    if options.stop_at.contains(&Stop::Findings) {
+        stderr::say(&format!("{id} is made to return {error}"));
+        Thread::get().must_stop.set(true);
+    }
+}
+
 /// The graph is locked, so the stop has to wait for [`stop`].
 pub(super) fn changed(options: &Options, change: &Change) {
     let (object, what) = match *change {

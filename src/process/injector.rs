@@ -1,12 +1,12 @@
 //! The option `inject`: lists the call stacks that can be made to fail, or fails the first call from one of them.
 
-use super::State;
 use super::thread::Thread;
+use super::{State, debugger};
 use crate::lock::{Lock, rank};
-use crate::options::{Inject, OnError};
+use crate::options::Inject;
 use crate::record::injection::{self, Exit, Failure, Injection};
 use crate::rules::{Kind, SiteId};
-use crate::{stack, sys};
+use crate::stack;
 use rustc_hash::FxHashSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -41,9 +41,7 @@ impl Injector {
         }
         let owned = state.recorder.owned();
         state.recorder.note_injection(Injection::Failed(Failure { site, kind, error: error.to_owned(), owned }));
-        if state.options.on_error == OnError::Trap {
-            sys::signal::raise_trap();
-        }
+        debugger::injected(state.options, &id, error);
         true
     }
 

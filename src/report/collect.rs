@@ -174,6 +174,29 @@ impl Collector {
         (report, suppressed)
     }
 
+    /// After `take_report`, when no process will have another entry.
+    #[cfg(feature = "cli")]
+    pub fn forget_processes(&mut self) {
+        self.slots.clear();
+    }
+
+    /// Adds a finding that is in no record. The caller gives it its words.
+    #[cfg(feature = "cli")]
+    pub fn add_of_process(
+        &mut self,
+        process: &mut Process,
+        rule: Rule,
+        kind: Kind,
+        stack: &Arc<Stack>,
+        is_uncertain: bool,
+    ) -> Option<&mut Item> {
+        let at = self.add(process, Subject { rule, kind, test: stack.test.clone(), is_of_census: false }, stack, 1, 0);
+        let severity = self.severity(process, rule, is_uncertain);
+        let item = self.slots[at].item.as_mut()?;
+        item.severity = severity;
+        Some(item)
+    }
+
     /// Gives the items their final severities and their order.
     pub fn grade(&self, mut report: Report, baseline: impl FnOnce(&mut [Item])) -> Report {
         mark_one_off_leaks(&mut report.items);

@@ -15,6 +15,8 @@ mod fingerprint;
 mod forms;
 mod graph;
 pub mod in_process;
+#[cfg(feature = "cli")]
+pub mod injection;
 pub mod input;
 mod java;
 #[cfg(feature = "cli")]

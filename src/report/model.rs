@@ -37,6 +37,36 @@ pub struct Report {
     pub unused_suppressions: Vec<Suppression>,
     pub has_baseline: bool,
     pub alive_at_exit: Graph,
+    /// Only from `clsan inject`.
+    pub injections: Option<Injections>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Injections {
+    /// Those of the normal run that can fail, before any filter.
+    pub stacks: u64,
+    /// Without the normal run.
+    pub runs: u64,
+    /// The runs that came to their call.
+    pub failed_calls: u64,
+    /// The errors and warnings of the normal run, which the report leaves out.
+    pub usual_findings: u64,
+}
+
+/// A call that `clsan inject` has failed.
+pub struct Injected {
+    pub id: String,
+    pub error: String,
+    pub stack: Arc<Stack>,
+    /// Shell commands.
+    pub repeat: String,
+    pub debug: String,
+}
+
+impl Injected {
+    pub fn describe(&self) -> String {
+        format!("{} at {} (--inject {})", self.stack.call, self.stack.route(), self.id)
+    }
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -137,6 +167,8 @@ pub struct Item {
     pub in_baseline: bool,
     /// It went to the terminal while the program ran.
     pub printed: bool,
+    /// Each failure that leads to it. The counts and the story are those of the first.
+    pub injected: Vec<Arc<Injected>>,
 }
 
 impl Item {
@@ -164,6 +196,7 @@ impl Item {
             one_off: false,
             in_baseline: false,
             printed: false,
+            injected: Vec::new(),
         }
     }
 
@@ -212,7 +245,7 @@ impl Item {
 
     /// A kept leak takes one line, unless it has grown.
     pub fn is_brief(&self) -> bool {
-        self.severity == Severity::Note || self.reach.is_kept() && self.rise.is_none()
+        self.severity == Severity::Note || self.reach.is_kept() && self.rise.is_none() && self.injected.is_empty()
     }
 
     /// It counts towards the verdict and the summary table.
@@ -225,6 +258,7 @@ impl Item {
         match (self.rule, self.count) {
             (Rule::Leak | Rule::Growth, count) => self.kind.counted(count),
             (Rule::Backlog | Rule::PendingAtExit, count) => super::words::counted(count, "command", "commands"),
+            (Rule::LeftAtExit, count) => super::words::counted(count, "call stack", "call stacks"),
             (_, 1) => "once".to_owned(),
             (_, count) => format!("{count} times"),
         }

@@ -19,6 +19,7 @@ use crate::record::read::{self, Live, Reader};
 use crate::record::{Entry, Fact, Fate, verdicts};
 use crate::rules::Severity;
 use crate::sys::supervise::End;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -40,7 +41,7 @@ pub struct Session {
 }
 
 /// What the launcher knows about the run, and the records do not.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Ending {
     /// `None` in a later report.
     pub program: Option<End>,

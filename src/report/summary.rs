@@ -203,6 +203,9 @@ pub fn totals(report: &Report) -> String {
             [(contexts, "context", "contexts"), (objects, "object", "objects"), (commands, "command", "commands")];
         text += &format!("; checked {}", counts.map(|(count, one, many)| counted(count, one, many)).join(", "));
     }
+    if let Some(injections) = report.injections {
+        text += &format!(", and {}", counted(injections.failed_calls, "failed call", "failed calls"));
+    }
     if !report.weakened.is_empty() {
         text += "; some checks were weakened";
     }

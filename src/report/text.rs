@@ -58,7 +58,8 @@ impl Style {
     pub fn finding(self, item: &Item) -> String {
         let label = self.paint(tint(item.severity), &format!("{}[{}]", item.severity.id(), item.rule.id()));
         if item.is_brief() {
-            return format!("clsan: {label}: {}\n", visible(&brief(item)));
+            let cause = item.injected.first().map_or_else(String::new, |first| format!("; --inject {}", first.id));
+            return format!("clsan: {label}: {}{cause}\n", visible(&brief(item)));
         }
         let mut text = format!("clsan: {label}: {}\n", self.paint(BOLD, &item.message));
         if let Some(test) = &item.test {

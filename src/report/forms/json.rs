@@ -2,7 +2,7 @@
 
 use super::{SCHEMA, Sources, WithField, streamed};
 use crate::report::kept;
-use crate::report::model::{Item, Reach, Report};
+use crate::report::model::{Injected, Item, Reach, Report};
 use crate::report::stacks::Stack;
 use crate::report::suites::Suite;
 use crate::report::unfinished::Unfinished;
@@ -27,6 +27,7 @@ pub fn write(out: &mut dyn Write, report: &Report, sources: &mut Sources) -> io:
             "skipped_calls": report.skipped_calls,
             "processes": report.processes,
             "checked": report.checked(),
+            "injections": report.injections,
         },
         "kept": kept::by_program(&report.items),
         "suites": report.suites.all.values().filter_map(suite).collect::<Value>(),
@@ -72,7 +73,13 @@ fn finding(report: &Report, item: &Item, sources: &mut Sources) -> Value {
         "unfinished": item.reach == Reach::Unfinished,
         "one_off": item.one_off,
         "in_baseline": item.in_baseline,
+        "injected": item.injected.first().map(|first| at(&first.stack, injected(first))),
+        "also_injected": item.injected.iter().skip(1).map(|other| injected(other)).collect::<Value>(),
     })
+}
+
+fn injected(Injected { id, error, stack, repeat, debug }: &Injected) -> Value {
+    json!({ "id": id, "call": stack.call, "location": stack.location(), "error": error, "repeat": repeat, "debug": debug })
 }
 
 fn suite(Suite { origin, name, tests }: &Suite) -> Option<Value> {

@@ -84,6 +84,7 @@ impl Checkout {
         });
         let test = item.test.as_ref().map_or_else(String::new, |test| format!(" (in test {test})"));
         let remarks = item.whereabouts().into_iter().chain(item.rise.clone());
+        let remarks = remarks.chain(item.injected.first().map(|first| format!("after a failed {}", first.describe())));
         let remarks: String = remarks.map(|remark| format!("; {remark}")).collect();
         let mut result = json!({
             "ruleId": item.rule.id(),

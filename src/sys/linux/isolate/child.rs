@@ -22,6 +22,18 @@ pub fn tie_to_this_thread(command: &mut Command) {
     }
 }
 
+/// Asks the process group that `leader` has started to end.
+pub fn ask_group_to_end(leader: u32) {
+    // SAFETY: it touches no memory.
+    unsafe { libc::killpg(leader as libc::pid_t, libc::SIGTERM) };
+}
+
+/// Kills the process group that `leader` has started, if it has started one.
+pub fn kill_group(leader: u32) {
+    // SAFETY: it touches no memory.
+    unsafe { libc::killpg(leader as libc::pid_t, libc::SIGKILL) };
+}
+
 /// Makes the other end of the socket the child's standard input.
 pub fn socket_to(command: &mut Command) -> io::Result<Socket> {
     let (ours, theirs) = Socket::pair()?;

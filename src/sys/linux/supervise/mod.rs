@@ -14,5 +14,5 @@ mod witness;
 pub use crashes::{Crash, is_fault};
 pub use program::{End, Program};
 pub use remote_stack::CodeAddress;
-pub use signals::{Signals, describe_signal, is_request_to_end};
+pub use signals::{Signals, describe_signal, is_abort, is_request_to_end};
 pub use watchlist::{News, Registrar, Supervision, Watchlist};

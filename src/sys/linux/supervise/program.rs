@@ -21,7 +21,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long killed processes get to go. One that is stuck in a device's kernel driver may never.
 const DYING: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum End {
     Exited(u8),
     Signalled(u8),

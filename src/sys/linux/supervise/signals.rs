@@ -95,6 +95,10 @@ pub fn is_request_to_end(signal: u8) -> bool {
     matches!(signal.into(), libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT)
 }
 
+pub fn is_abort(signal: u8) -> bool {
+    c_int::from(signal) == libc::SIGABRT
+}
+
 /// "Segmentation fault".
 pub fn describe_signal(signal: u8) -> String {
     // SAFETY: `strsignal` returns a string for any number, which lasts until this thread calls it again.

@@ -1,0 +1,133 @@
+//! The findings about how a process ended after a failed call: `crash`, `hang` and `ignored-failure`.
+
+use super::Run;
+use super::usual::Usual;
+use crate::record::injection::Injection;
+use crate::report::collect::Collector;
+use crate::report::model::{Injected, Told};
+use crate::report::process::Process;
+use crate::report::unfinished::Unfinished;
+use crate::report::words::shortened;
+use crate::rules::{Kind, Rule};
+use crate::sys::supervise::{End, describe_signal, is_abort, is_fault};
+use std::sync::Arc;
+
+/// What C, C++ and Rust print before an abort that the program has asked for.
+const DELIBERATE: [&str; 4] = ["Assertion ", "terminate called after throwing", "uncaught exception", "panicked at"];
+/// A shell exits with this plus the signal that ended its command.
+const SHELL_SIGNAL_BASE: u8 = 128;
+
+pub struct Judge<'a> {
+    pub run: &'a Run<'a>,
+    pub usual: &'a Usual,
+    pub injected: &'a Injected,
+    /// What the failed call is about.
+    pub kind: Kind,
+    /// The end of the whole run is put down to this process.
+    pub ends_run: bool,
+}
+
+struct Verdict {
+    rule: Rule,
+    message: String,
+    is_uncertain: bool,
+    /// The first is blamed if it has a line of the program's. Otherwise the failed call is.
+    steps: Vec<Told>,
+}
+
+impl Judge<'_> {
+    /// Returns whether the process has ended in a way that is understood.
+    pub fn judge(&self, process: &mut Process, collector: &mut Collector) -> bool {
+        let state = Unfinished::of(process, &process.facts.clone(), &mut collector.resolver);
+        let end = self.run.ending.program.filter(|&end| self.ends_run && Some(end) != self.usual.end);
+        let signal = match (&state.crash, end) {
+            (Some(crash), _) if self.usual.has_crash(crash) => return true,
+            (Some(crash), _) => Some(crash.signal),
+            (None, Some(End::Signalled(signal))) => Some(signal),
+            (None, Some(End::Exited(status))) if !process.ended => {
+                status.checked_sub(SHELL_SIGNAL_BASE).filter(|&signal| is_fault(signal))
+            }
+            _ => None,
+        };
+        let was_exiting_under_work = !process.ended && !process.unless_ended.is_empty();
+        let verdict = match signal {
+            // A driver that is unloaded under its work crashes in some runs. That is a `pending-at-exit`.
+            Some(_) if was_exiting_under_work => None,
+            Some(signal) => Some(self.crash(signal, &state)),
+            None if end == Some(End::TimedOut) => Some(self.hang(&state)),
+            None => self.ignored(process),
+        };
+        if !process.ended {
+            collector.take_last_words(process);
+        }
+        let is_understood = process.ended || signal.is_some() || verdict.is_some();
+        verdict.into_iter().for_each(|verdict| self.report(verdict, process, collector));
+        is_understood
+    }
+
+    fn crash(&self, signal: u8, state: &Unfinished) -> Verdict {
+        let lines = || self.run.output.lines().rev().map(str::trim).filter(|line| !line.is_empty());
+        let is_deliberate =
+            is_abort(signal) && lines().take(4).any(|line| DELIBERATE.iter().any(|words| line.contains(words)));
+        let crashed =
+            state.crash.iter().map(|crash| Told { text: "it crashed".to_owned(), stack: crash.stack.clone() });
+        let mut steps: Vec<_> = crashed.chain(calls(state)).collect();
+        let said = lines().next().map(|line| format!("its last output: {}", shortened(line, 200)));
+        steps.extend(said.map(|text| Told { text, stack: Arc::default() }));
+        let message =
+            format!("signal {signal} ({}) ended the program after {}", describe_signal(signal), self.failure());
+        Verdict { rule: Rule::Crash, message, is_uncertain: is_deliberate, steps }
+    }
+
+    fn hang(&self, state: &Unfinished) -> Verdict {
+        let unset = state.unset_events.iter().map(|unset| Told {
+            text: format!("work waited for {}, a user event that was never set; it was created", unset.event),
+            stack: unset.stack.clone(),
+        });
+        let seconds = self.run.time_limit.as_secs_f32();
+        let message = format!("the program had not ended within {seconds} s, after {}", self.failure());
+        let is_uncertain = self.run.is_limit_tight && state.unset_events.is_empty();
+        Verdict { rule: Rule::Hang, message, is_uncertain, steps: calls(state).chain(unset).collect() }
+    }
+
+    fn ignored(&self, process: &Process) -> Option<Verdict> {
+        let has_succeeded = |step: &Injection| matches!(step, Injection::Exited(exit) if exit.status == 0);
+        let is_ignored = self.run.ending.program == Some(End::Exited(0)) && process.injection.iter().any(has_succeeded);
+        let message = format!("the program exited with 0 after {}", self.failure());
+        is_ignored.then_some(Verdict { rule: Rule::IgnoredFailure, message, is_uncertain: false, steps: Vec::new() })
+    }
+
+    fn failure(&self) -> String {
+        format!("{} had failed", self.injected.stack.call)
+    }
+
+    fn report(&self, verdict: Verdict, process: &mut Process, collector: &mut Collector) {
+        let Verdict { rule, message, is_uncertain, mut steps } = verdict;
+        // A driver's thread has neither, even if it runs a kernel that has lines.
+        let modules = || self.injected.stack.frames.iter().map(|frame| &frame.module);
+        let is_programs = |step: &Told| {
+            step.stack.user_frame().is_some()
+                && step
+                    .stack
+                    .frames
+                    .iter()
+                    .zip(&step.stack.is_wrapper)
+                    .any(|(frame, is_wrapper)| !is_wrapper && modules().any(|module| *module == frame.module))
+        };
+        let is_creation = |step: &Told| step.stack.call.starts_with("clCreateUserEvent");
+        let blamed = match steps.iter().position(|step| is_programs(step) && !is_creation(step)) {
+            Some(at) => steps.remove(at),
+            None => Told { text: String::new(), stack: self.injected.stack.clone() },
+        };
+        if let Some(item) = collector.add_of_process(process, rule, self.kind, &blamed.stack, is_uncertain) {
+            (item.message, item.blamed, item.story) = (message, blamed, steps);
+        }
+    }
+}
+
+fn calls(state: &Unfinished) -> impl Iterator<Item = Told> {
+    state.calls.iter().map(|call| {
+        let text = if call.stack.call.is_empty() { format!("was in {}", call.call) } else { "was held up".to_owned() };
+        Told { text: format!("thread {} {text}", call.thread), stack: call.stack.clone() }
+    })
+}
