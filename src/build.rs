@@ -62,7 +62,7 @@ fn build_layer(out: &Path) -> PathBuf {
 fn build_switch(out: &Path) -> PathBuf {
     let library = out.join("libclsan-switch.so");
     let status = Command::new(env::var_os("RUSTC").expect("cargo sets RUSTC"))
-        .args(["src/cli/switch/lib.rs", "--crate-name=switch", "--crate-type=cdylib", "--edition=2024"])
+        .args(["src/sys/linux/switch/lib.rs", "--crate-name=switch", "--crate-type=cdylib", "--edition=2024"])
         .args(["--cfg=switch_library", "-Copt-level=2", "-Clto", "-Cpanic=abort", "-Cstrip=symbols"])
         .args(["-Clink-arg=-Wl,--no-undefined", "--target", &env::var("TARGET").expect("cargo sets TARGET")])
         .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))

@@ -25,14 +25,23 @@ pub struct Process {
     pub injection: Vec<Injection>,
     pub ended: bool,
     pub fate: Option<Fate>,
-    /// The command has noticed its end while the run went on, and whether it has reported it then.
-    pub was_previewed: Option<bool>,
+    pub preview: Preview,
     pub verdicts: Verdicts,
     /// The items that it has added to.
     pub items: BTreeSet<usize>,
     /// The file name of its program.
     pub program: Arc<str>,
     stacks: FxHashMap<SiteId, Arc<Stack>>,
+}
+
+/// Whether a process was reported as it ended.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Preview {
+    /// Its end has not been seen.
+    #[default]
+    Undecided,
+    Omitted,
+    Printed,
 }
 
 impl Process {

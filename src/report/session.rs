@@ -6,7 +6,7 @@ use super::files::Outputs;
 use super::forms::Sources;
 use super::model::{Checked, Report};
 use super::preview;
-use super::process::Process;
+use super::process::{Preview, Process};
 use super::suites::{Suite, Suites};
 use super::summary::Console;
 use super::suppress::Suppressions;
@@ -170,12 +170,13 @@ impl Session {
                     print(&self.console.once(item));
                 }
             });
-            if (process.ended || process.fate.is_some()) && process.was_previewed.is_none() {
+            if (process.ended || process.fate.is_some()) && process.preview == Preview::Undecided {
                 let is_child = self.launched.as_ref().is_some_and(|launched| *launched != process.origin().command);
                 let (collector, console) = (&mut self.collector, &mut self.console);
                 let text = || preview::of_ended(process, reader, collector, console, self.baseline.is_some());
                 let text = (is_child && !self.quiet).then(text).flatten();
-                process.was_previewed = Some(text.inspect(|text| print(text)).is_some());
+                process.preview = if text.is_some() { Preview::Printed } else { Preview::Omitted };
+                print(&text.unwrap_or_default());
             }
             if process.ended {
                 reader.close_files();
@@ -268,7 +269,7 @@ fn take_unfinished(
         collector.report.lacks_findings |= !knows_census;
     }
     let mut state = Unfinished::of(process, &process.facts.clone(), &mut collector.resolver);
-    state.printed = process.was_previewed == Some(true);
+    state.printed = process.preview == Preview::Printed;
     collector.report.alive_at_exit.add_census(&state.census);
     let (origin, is_acceptable) = (&state.origin, knows_census && state.calls.is_empty());
     let reason = if process.fate == Some(Fate::TimedOut) {

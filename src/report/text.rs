@@ -243,9 +243,11 @@ fn rows(stack: &Stack) -> Vec<Row<'_>> {
         return stack.frames.iter().map(|frame| Row { frame, is_wrapper: true, folded: 0 }).collect();
     };
     let end = if stack.test.is_some() || stack.in_harness() { last + 1 } else { stack.frames.len() };
+    // A stack that ends in no OpenCL call is that of a crash, whose innermost frames matter wherever they are.
+    let folds = !stack.call.is_empty();
     let mut rows: Vec<Row> = Vec::new();
     for (frame, &is_wrapper) in stack.frames[..end].iter().zip(&stack.is_wrapper) {
-        let folded = rows.pop_if(|row| row.is_wrapper && is_wrapper).map_or(0, |row| row.folded + 1);
+        let folded = rows.pop_if(|row| folds && row.is_wrapper && is_wrapper).map_or(0, |row| row.folded + 1);
         rows.push(Row { frame, is_wrapper, folded });
     }
     rows

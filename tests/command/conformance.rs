@@ -153,5 +153,6 @@ fn a_traced_process_gives_the_stack_of_its_crash() {
         assert_eq!((&crash["signal"], &process["test"]), (&json!(signal), &json!(test)), "{}", run.stderr);
         assert!(functions(&crash["stack"]).starts_with(innermost), "{}", run.stderr);
         assert_has(&run.stderr, &format!("suite.c:{}\n", line(tag)));
+        assert!(!run.stderr.contains("wrapper frame"), "{}", run.stderr);
     }
 }

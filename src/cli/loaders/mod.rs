@@ -2,18 +2,13 @@
 
 pub mod registry;
 mod search;
-#[path = "../switch/support.rs"]
-mod support;
-// Only so that the formatter and the linter see that crate.
-#[cfg(clippy)]
-#[path = "../switch/lib.rs"]
-mod switch;
 mod watch;
 
 pub use search::{SONAME, installed, replacement};
 pub use support::Support;
 pub use watch::Watch;
 
+use crate::sys::switch::support;
 use std::path::{Path, PathBuf};
 
 pub const GET_A_LOADER: &str = "install ocl-icd 2.3 or later (Debian: ocl-icd-libopencl1) or the Khronos loader";

@@ -24,6 +24,8 @@ pub mod signal;
 pub mod stderr;
 #[cfg(feature = "cli")]
 pub mod supervise;
+#[cfg(feature = "cli")]
+pub mod switch;
 pub mod thread;
 pub mod thread_memory;
 pub mod unwind;

@@ -4,6 +4,7 @@ mod crashes;
 pub mod files;
 pub mod host;
 mod inherited;
+pub mod linker;
 mod program;
 mod remote_stack;
 mod signals;
