@@ -8,8 +8,10 @@ pub const WORD: usize = size_of::<usize>();
 const CACHED_PAGES: usize = 1024;
 /// One search reads no more. Unlike a time limit, this gives the same verdict on every run.
 const MOST_BYTES: usize = 1 << 30;
-/// For memory that has to come back from swap.
+/// It holds only for a search that has to wait for swap, so that a busy machine gives the same verdict too.
 const MOST_TIME: Duration = Duration::from_secs(10);
+/// So many pages may come from disk without that, as those of libraries do.
+const USUAL_DISK_READS: u64 = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Line {
@@ -23,6 +25,7 @@ pub struct Memory {
     bytes: Vec<u8>,
     budget: usize,
     deadline: Instant,
+    earlier_disk_reads: u64,
 }
 
 impl Memory {
@@ -30,7 +33,13 @@ impl Memory {
     pub fn new() -> Option<Memory> {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(CACHED_PAGES * PAGE).ok()?;
-        Some(Memory { lines: Vec::new(), bytes, budget: MOST_BYTES, deadline: Instant::now() + MOST_TIME })
+        Some(Memory {
+            lines: Vec::new(),
+            bytes,
+            budget: MOST_BYTES,
+            deadline: Instant::now() + MOST_TIME,
+            earlier_disk_reads: memory::pages_from_disk(),
+        })
     }
 
     pub fn bytes_left(&self) -> usize {
@@ -72,7 +81,8 @@ impl Memory {
         self.budget = self.budget.checked_sub(PAGE)?;
         let (start, end) = (page * PAGE, (page * PAGE).checked_add(PAGE)?);
         let read = memory::read_into(std::slice::from_ref(&(start..end)), &mut self.bytes[line * PAGE..][..PAGE]);
-        if read.is_err() || Instant::now() > self.deadline {
+        let is_swapping = || memory::pages_from_disk().saturating_sub(self.earlier_disk_reads) > USUAL_DISK_READS;
+        if read.is_err() || Instant::now() > self.deadline && is_swapping() {
             self.give_up();
         }
         Some(if read.ok() == Some(PAGE) { Line::Has(page) } else { Line::Unreadable(page) })

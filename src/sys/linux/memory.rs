@@ -64,6 +64,16 @@ fn read_through_pipe(pieces: &[Range<usize>], bytes: &mut [u8]) -> std::io::Resu
     Ok(done)
 }
 
+/// How often this thread has had to wait for a page to be read from disk or swap.
+pub fn pages_from_disk() -> u64 {
+    // SAFETY: all zeros is a valid `rusage`, and the call writes only to it.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_majflt as u64
+    }
+}
+
 pub fn is_unmapped(address: usize) -> bool {
     let page = address & !(page_size() - 1);
     // SAFETY: an asynchronous `msync` changes nothing. The raw call is no cancellation point.
