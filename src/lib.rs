@@ -2,7 +2,7 @@
 //! the `cli` feature, the layer that it embeds. It offers no Rust API.
 
 // The layer and the command each use a part of the shared modules. The tests have both, and find dead code.
-#![cfg_attr(not(test), allow(dead_code, unused_imports))]
+#![cfg_attr(not(all(test, feature = "cli")), allow(dead_code, unused_imports))]
 
 #[cfg(any(not(feature = "cli"), test))]
 mod api;

@@ -171,7 +171,7 @@ mod tests {
     fn a_bad_option_names_itself_and_the_valid_ones_and_spares_the_rest() {
         let (options, problems) = Options::parse("on_eror=abort:on_error=explode:exitcode=7:record='open");
         assert_eq!(options, Options { exitcode: Some(7), ..Options::default() });
-        assert!(problems[0].contains("\"on_eror\"") && problems[0].contains("on_error, exitcode"));
+        assert!(problems[0].contains("\"on_eror\"") && problems[0].contains("on_error, stop_at, exitcode"));
         assert!(problems[1].contains("\"explode\"") && problems[1].contains("skip, forward, abort, trap"));
         assert!(problems[2].contains("no closing '"));
     }

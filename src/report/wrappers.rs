@@ -70,7 +70,10 @@ pub struct Wrappers {
 
 impl Wrappers {
     pub fn contain(&self, frame: &Frame) -> bool {
-        self.contain_native_or_named(frame) || super::java::is_wrapper(frame) || is_installed_python(frame)
+        self.contain_native_or_named(frame)
+            || super::java::is_wrapper(frame)
+            || is_installed_python(frame)
+            || is_generated_python(frame)
     }
 
     /// In a stack that ends in the OpenCL function `call`.
@@ -103,6 +106,11 @@ pub fn names(frame: &Frame) -> impl Iterator<Item = &str> {
 fn is_installed_python(frame: &Frame) -> bool {
     let folders = ["/site-packages/", "/dist-packages/", "/lib/python3.", "/lib64/python3."];
     frame.file.as_ref().is_some_and(|file| folders.iter().any(|folder| file.contains(folder)))
+}
+
+/// A function that a package made with `exec`, as tinygrad does for each entry point.
+fn is_generated_python(frame: &Frame) -> bool {
+    frame.file.as_deref() == Some("<string>") && frame.function.as_deref() != Some("<module>")
 }
 
 /// Bindings and run-time loaders name a function after the entry point that it calls.
