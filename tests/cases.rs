@@ -399,6 +399,7 @@ fn a_warning_does_not_abort() {
 fn the_limits_of_growth_and_backlog_are_options() {
     for (file, flag) in [
         ("growth-across-contexts.c", "--growth-objects=5000"),
+        ("growth-context-created-every-request.c", "--growth-objects=5000"),
         ("backlog-of-commands.c", "--backlog-commands=12000"),
         ("backlog-of-few-large-buffers.c", "--backlog-bytes=200M"),
     ] {

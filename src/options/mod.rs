@@ -79,7 +79,7 @@ options! {
     quarantine_bytes: Size = "64M", "SIZE",
         "Memory that those objects may hold in the whole process, with what events and kernels may keep alive; 0 turns the quarantine off";
     growth_objects: u64 = "4096", "COUNT",
-        "Objects owned from one call stack beyond which a steady rise is growth";
+        "Objects owned from one call stack beyond which any rise is growth; a fortieth for queues and contexts";
     growth_bytes: Size = "256M", "SIZE",
         "Memory owned from one call stack beyond which a steady rise is growth";
     backlog_commands: u32 = "10000", "COUNT",

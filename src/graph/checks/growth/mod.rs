@@ -3,6 +3,8 @@
 //! A context counts exactly, under its own lock, and passes changes on to the process-wide [`Trends`] in
 //! batches, so that a loop that creates and releases never leaves its context.
 
+mod trend;
+
 use super::{Op, Shadow};
 use crate::graph::explain::rate;
 use crate::graph::store::{Flags, PerObject, Settings, Slot};
@@ -11,9 +13,12 @@ use crate::lock::{Lock, rank};
 use crate::rules::live::{Cell, Fact, Tally};
 use crate::rules::{Bytes, Kind, Rule, SiteId};
 use rustc_hash::FxHashMap;
+use std::mem::replace;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use trend::{Limits, Trend};
 
-/// How many times the count must reach a new high after a synchronization point.
-const RISES: u32 = 16;
+/// Drivers run out of queues and contexts after a hundred or two, so their limit is this fraction of the others'.
+const SCARCE: u64 = 40;
 /// A batch is this fraction of the limit.
 const BATCHES: u64 = 256;
 
@@ -39,8 +44,10 @@ struct Counter {
     passed_count: u64,
     passed_bytes: u64,
     passed_synchronizations: u64,
-    /// The counts and bytes that it need not hear of.
-    quiet: [Band; 2],
+    passed_high: u64,
+    /// What it need not hear of.
+    quiet_counts: Band,
+    quiet_bytes: Band,
 }
 
 #[derive(Clone, Copy)]
@@ -50,8 +57,11 @@ struct Band {
 }
 
 impl Band {
-    fn around(middle: u64, reach: u64) -> Band {
-        Band { low: middle.wrapping_sub(reach), width: reach.saturating_mul(2) }
+    /// The first change leaves it.
+    const ZERO: Band = Band { low: 0, width: 0 };
+
+    fn new(low: u64, high: u64) -> Band {
+        Band { low, width: high - low }
     }
 
     fn contains(self, value: u64) -> bool {
@@ -59,23 +69,31 @@ impl Band {
     }
 }
 
-fn quiet_around(now: Tally, settings: &Settings) -> [Band; 2] {
-    let bytes = if now.kind == Kind::SubBuffer { u64::MAX } else { settings.growth_bytes / BATCHES };
-    [Band::around(now.count, settings.growth_objects / BATCHES), Band::around(now.bytes, bytes)]
+fn limits(kind: Kind, settings: &Settings) -> Limits {
+    let is_scarce = matches!(kind, Kind::Context | Kind::Queue);
+    Limits { objects: settings.growth_objects / if is_scarce { SCARCE } else { 1 }, bytes: settings.growth_bytes }
+}
+
+impl Counter {
+    /// A slow rise never fills a batch, so below the limit each new high is passed on, and so is the return to zero.
+    fn start_batch(&mut self, limits: Limits) {
+        let Tally { kind, count, bytes, .. } = self.now;
+        self.passed_high = self.passed_high.max(count);
+        let next_high = if self.passed_high <= limits.objects { self.passed_high } else { u64::MAX };
+        let reach = limits.objects / BATCHES;
+        let low = count.saturating_sub(reach).max(count.min(1));
+        self.quiet_counts = Band::new(low, count.saturating_add(reach).min(next_high));
+        let reach = if kind == Kind::SubBuffer { u64::MAX } else { limits.bytes / BATCHES };
+        self.quiet_bytes = Band::new(bytes.saturating_sub(reach), bytes.saturating_add(reach));
+    }
 }
 
 #[derive(Default)]
-pub struct Trends(Lock<FxHashMap<(SiteId, Kind), Trend>, { rank::TABLE }>);
-
-#[derive(Default)]
-struct Trend {
-    count: u64,
-    bytes: u64,
-    high: u64,
-    rises: u32,
-    /// The time and the count when the rise began.
-    since: Option<(u64, u64)>,
-    is_reported: bool,
+pub struct Trends {
+    /// Each with the value of `waited_contexts` that it last saw.
+    by_origin: Lock<FxHashMap<(SiteId, Kind), (Trend, u64)>, { rank::TABLE }>,
+    /// Contexts that have had a wait. A program that makes one for each request waits in a new one every time.
+    waited_contexts: AtomicU64,
 }
 
 impl Growth {
@@ -95,7 +113,13 @@ impl Growth {
     }
 
     pub fn synchronized(&mut self, proof: Proof) {
-        self.synchronizations += u64::from(proof != Proof::Upload);
+        if proof == Proof::Upload {
+            return;
+        }
+        if self.synchronizations == 0 {
+            self.trends.waited_contexts.fetch_add(1, Relaxed);
+        }
+        self.synchronizations += 1;
     }
 
     #[inline]
@@ -145,7 +169,9 @@ impl Growth {
                 passed_count: 0,
                 passed_bytes: 0,
                 passed_synchronizations: 0,
-                quiet: quiet_around(now, &shadow.store.process.settings),
+                passed_high: 0,
+                quiet_counts: Band::ZERO,
+                quiet_bytes: Band::ZERO,
             });
             CounterSlot(self.counters.len() as u32 - 1)
         })
@@ -154,11 +180,11 @@ impl Growth {
     /// `sign` is 1 or -1.
     #[inline]
     fn add(&mut self, shadow: &Shadow, op: &mut Op, counter: CounterSlot, slot: Slot, sign: i64) {
-        let Counter { now, cell, quiet, .. } = &mut self.counters[counter.0 as usize];
+        let Counter { now, cell, quiet_counts, quiet_bytes, .. } = &mut self.counters[counter.0 as usize];
         now.count = now.count.wrapping_add_signed(sign);
         now.bytes = now.bytes.wrapping_add(shadow.store[slot].bytes.wrapping_mul(sign as u64));
         cell.set_numbers_of_tally(now.count, now.bytes);
-        if !quiet[0].contains(now.count) || !quiet[1].contains(now.bytes) {
+        if !quiet_counts.contains(now.count) || !quiet_bytes.contains(now.bytes) {
             self.pass_on(shadow, op, counter, slot);
         }
     }
@@ -166,35 +192,24 @@ impl Growth {
     /// Tells the trend. A finding shows the surroundings of `near`.
     #[cold]
     fn pass_on(&mut self, shadow: &Shadow, op: &mut Op, counter: CounterSlot, near: Slot) {
-        let (counter, settings) = (&mut self.counters[counter.0 as usize], &shadow.store.process.settings);
-        let now = counter.now;
+        let (counter, process) = (&mut self.counters[counter.0 as usize], shadow.store.process);
+        let (now, limits) = (counter.now, limits(counter.now.kind, &process.settings));
         // A sub-buffer has no memory of its own.
         let own_bytes = if now.kind == Kind::SubBuffer { 0 } else { now.bytes };
-        let more_objects = now.count.wrapping_sub(std::mem::replace(&mut counter.passed_count, now.count));
-        let more_bytes = own_bytes.wrapping_sub(std::mem::replace(&mut counter.passed_bytes, own_bytes));
-        let has_waited =
-            std::mem::replace(&mut counter.passed_synchronizations, self.synchronizations) != self.synchronizations;
-        counter.quiet = quiet_around(now, settings);
+        let more_objects = now.count.wrapping_sub(replace(&mut counter.passed_count, now.count));
+        let more_bytes = own_bytes.wrapping_sub(replace(&mut counter.passed_bytes, own_bytes));
+        let has_waited = replace(&mut counter.passed_synchronizations, self.synchronizations) != self.synchronizations;
+        counter.start_batch(limits);
         if (more_objects, more_bytes) == (0, 0) {
             return;
         }
-        let mut trends = self.trends.0.lock();
-        let trend = trends.entry((now.site, now.kind)).or_default();
+        let mut trends = self.trends.by_origin.lock();
+        let (trend, seen_contexts) = trends.entry((now.site, now.kind)).or_default();
+        let waited_contexts = self.trends.waited_contexts.load(Relaxed);
+        trend.has_waited |= replace(seen_contexts, waited_contexts) != waited_contexts || has_waited;
         (trend.count, trend.bytes) = (trend.count.wrapping_add(more_objects), trend.bytes.wrapping_add(more_bytes));
-        if trend.count <= trend.high / 2 {
-            (trend.high, trend.rises, trend.since) = (0, 0, None);
-            return;
-        }
-        let millis = shadow.store.process.host.millis();
-        let (first_millis, first_count) = *trend.since.get_or_insert((millis, trend.count));
-        trend.rises += u32::from(trend.count > trend.high && has_waited);
-        trend.high = trend.high.max(trend.count);
-        let is_past_limit = trend.count > settings.growth_objects || trend.bytes > settings.growth_bytes;
-        if trend.is_reported || trend.rises < RISES || !is_past_limit || trend.count < trend.high {
-            return;
-        }
-        trend.is_reported = true;
-        let rate = rate(trend.count - first_count, millis - first_millis);
+        let Some(rise) = trend.judge(limits, process.host.millis()) else { return };
+        let rate = rate(rise.objects, rise.millis);
         let size = if trend.bytes > 0 { format!(" ({})", Bytes(trend.bytes)) } else { String::new() };
         let objects = now.kind.counted(trend.count);
         let message = format!("{objects}{size} from this line are alive, and their number rises by {rate}");
