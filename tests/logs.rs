@@ -100,6 +100,14 @@ fn a_finding_is_an_event_in_its_call() {
 }
 
 #[test]
+fn the_log_has_the_device_time_that_the_trace_has() {
+    let scenes = Program::scenes();
+    let (on_device, _) = scenes.run("clsan::queue=trace", "log_file=log", &["commands"]);
+    let log = scenes.take_log();
+    assert!(log.contains(&format!("ran command=2 queue=queue#2 nanoseconds={on_device}")), "{log}");
+}
+
+#[test]
 fn calls_from_static_and_thread_local_destructors_are_logged() {
     let program = Program::new("trace/destructors.cpp");
     for directives in ["debug", "[clReleaseMemObject]=debug"] {

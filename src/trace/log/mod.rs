@@ -5,7 +5,7 @@ mod filter;
 mod output;
 mod subscriber;
 
-use super::event::{Event, Found, Signature, Value};
+use super::event::{DeviceTimes, Event, Found, Signature, Value};
 use super::names::Constant;
 use crate::lock::{Lock, rank};
 use crate::options::Options;
@@ -32,6 +32,7 @@ const REVIVED: Shape = shape("revived", Level::INFO, &["message"]);
 const DELETED: Shape = shape("deleted", Level::INFO, &["message"]);
 const ENQUEUED: Shape = shape("enqueued", Level::TRACE, &["message", "command", "queue", "kernel", "after"]);
 const COMPLETED: Shape = shape("completed", Level::TRACE, &["message", "command", "queue"]);
+const RAN: Shape = shape("ran", Level::TRACE, &["message", "command", "queue", "nanoseconds"]);
 const FINDING_FIELDS: &[&str] = &["message", "rule", "text"];
 const OBJECT_FIELDS: &[&str] = &["object", "parent", "bytes", "label"];
 
@@ -46,6 +47,10 @@ type Field<'a> = Option<Box<dyn field::Value + 'a>>;
 
 fn shown<'a>(value: impl Display + 'a) -> Field<'a> {
     Some(Box::new(field::display(value)))
+}
+
+fn number<'a>(number: u64) -> Field<'a> {
+    Some(Box::new(number))
 }
 
 fn list<'a>(items: &[impl ToString]) -> Field<'a> {
@@ -63,7 +68,7 @@ fn to_field<'a>(value: &Value) -> Field<'a> {
         Value::Objects(ref names) => list(names),
         Value::Address(0) => shown("NULL"),
         Value::Address(address) => shown(format!("{address:#x}")),
-        Value::Number(number) => Some(Box::new(number)),
+        Value::Number(value) => number(value),
         Value::Signed(number) => Some(Box::new(number)),
         Value::Numbers(numbers) => list(numbers),
         Value::Text(ref text) => quoted(text),
@@ -109,7 +114,12 @@ impl Log {
             Event::CallEnded { signature, status, result } => self.call_ended(signature, status, result),
             Event::Changed(change) => self.changed(change),
             Event::Found(ref found) => self.found(found),
-            Event::Ran(_) | Event::Exiting => {}
+            Event::Ran(DeviceTimes { command, queue, start, end, .. }) => {
+                let fields = [number(command), shown(queue), end.checked_sub(start).and_then(number)];
+                self.event(RAN, Kind::Queue, None, fields);
+            }
+            // Every line has been written already.
+            Event::Exiting => {}
         }
     }
 
@@ -132,7 +142,6 @@ impl Log {
 
     fn changed(&self, change: &Change) {
         let span_of = |object| self.objects.lock().get(&object).and_then(Span::id);
-        let number = |number| to_field(&Value::Number(number));
         match *change {
             Change::Created { object, parent, bytes, label } => {
                 let shape = shape(object.kind.id(), Level::INFO, OBJECT_FIELDS);
