@@ -105,6 +105,20 @@ fn leak_from_site_1(retains: Value) -> Value {
 }
 
 #[test]
+fn the_html_summary_has_the_verdicts_of_a_conformance_suite() {
+    let mut in_test = site(1, 7);
+    in_test["site"]["test"] = json!("leaky");
+    let verdicts = json!({ "verdicts": { "leaky": "pass", "wrong": "fail", "right": "pass" } });
+    let lab = record_of([in_test, leak_from_site_1(json!([])), verdicts]);
+    report(&lab, "records", &["--html", "report.html"]);
+    let rows = "return all('#overview tr').map((row) => [...row.cells].slice(1, 4).map((cell) => cell.textContent));";
+    assert_eq!(
+        in_browser(&lab, rows),
+        json!([["Test", "Verdict", "Rule"], ["leaky", "passed", "error: leak"], ["wrong", "failed", "no finding"]])
+    );
+}
+
+#[test]
 fn the_html_report_filters_quotes_and_draws() {
     let lab = recorded();
     report(&lab, "records", &["--html", "report.html"]);

@@ -59,7 +59,7 @@ impl Record {
 
     pub fn is_running(&self) -> bool {
         let changed_lately = self.last_change.is_some_and(|at| at.elapsed() < SIGN_OF_LIFE);
-        !self.process.ended && (self.is_mapped || changed_lately && !self.was_mapped)
+        !self.process.ended && self.process.fate.is_none() && (self.is_mapped || changed_lately && !self.was_mapped)
     }
 
     /// What is wrong with the file. One that has gone with its run, or has no header yet, is no problem.

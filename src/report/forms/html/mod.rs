@@ -10,6 +10,7 @@ mod layout;
 
 use super::Sources;
 use crate::report::model::{Item, Report};
+use crate::report::suites;
 use crate::report::summary::totals;
 use crate::report::text::Style;
 use crate::report::timeline::Timeline;
@@ -64,7 +65,7 @@ impl Page<'_> {
 
     fn verdict(&self) -> &'static str {
         match (self.report.count(Severity::Error), self.report.count(Severity::Warning)) {
-            (0, 0) if self.report.incomplete.is_empty() => "clean",
+            (0, 0) if self.report.incomplete.is_empty() && self.report.unfinished.is_empty() => "clean",
             (0, _) => "warning",
             _ => "error",
         }
@@ -76,6 +77,17 @@ impl Page<'_> {
 
     fn has_tests(&self) -> bool {
         self.report.items.iter().any(|item| item.test.is_some())
+    }
+
+    fn verdict_of(&self, item: &Item) -> &'static str {
+        self.report.suites.verdict_of(item).map_or("", suites::word)
+    }
+
+    /// The suite, the name and the verdict of each such test.
+    fn failures_without_findings(&self) -> Vec<(&str, &str, &'static str)> {
+        let items: Vec<_> = self.overview.iter().map(|&(_, item)| item).collect();
+        let failures = self.report.suites.failures_without(&items).into_iter();
+        failures.map(|((suite, test), verdict)| (suite, test, suites::word(verdict))).collect()
     }
 
     fn findings_by_rule(&self) -> BTreeMap<&str, usize> {
