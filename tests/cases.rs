@@ -143,7 +143,7 @@ impl Case {
     }
 }
 
-/// Hides what differs between two runs: the checkout's path, addresses, rates and process ids.
+/// Hides what differs between two runs: the checkout's path, addresses, rates, and the ids of processes and threads.
 fn steady(report: &str) -> String {
     let steady_line = |line: &str| {
         // How much a program has done can depend on timing.
@@ -159,6 +159,7 @@ fn steady(report: &str) -> String {
                     (words[at - 2], words[at]) = ("N", if unit.ends_with(';') { "second;" } else { "second" });
                 }
                 [.., "process", id] if id.starts_with(|first: char| first.is_ascii_digit()) => words[at] = "PID",
+                [.., "thread", id] if id.parse::<u32>().is_ok() => words[at] = "TID",
                 _ => {}
             }
         }
