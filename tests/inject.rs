@@ -131,6 +131,7 @@ fn the_end_of_the_program_is_judged() {
         ("aborts", "--jobs=1", "crash", "error", 23),
         ("aborts", "--no-crash-stack", "crash", "error", 23),
         ("sleeps", "--jobs=1", "hang", "error", 23),
+        ("spins", "--jobs=1", "hang", "error", 23),
     ] {
         let run = inject(&lab, &["--call", "Marker", flag], &program, &[way]);
         assert_eq!((run.status, run.findings().len()), (Some(status), 1), "{way}: {}", run.stderr);

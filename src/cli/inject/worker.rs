@@ -6,7 +6,7 @@ use crate::cli::terminal::cannot;
 use crate::options::Options;
 use crate::report::session::Ending;
 use crate::sys::isolate::kill_group;
-use crate::sys::supervise::{Signals, Supervision};
+use crate::sys::supervise::{End, FairLimit, Signals, Supervision};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -67,7 +67,13 @@ pub fn run(Arguments { records, timeout, program }: Arguments) -> Result<u8, Str
     let mut launch = Launch::new(&program.words, &options, &records, program.keep_loader)?;
     // Where a sandbox forbids it, crashes are told by the exit status alone.
     let _ = launch.supervise(Supervision { time_limit: None, traces_crashes: !program.no_crash_stack });
-    let outcome: Outcome = launch.run(signals, timeout, || {});
+    let mut limit = timeout.map(FairLimit::new);
+    let mut outcome: Outcome = launch.run(signals, None, || limit.iter_mut().for_each(FairLimit::enforce));
+    if let Ok(ending) = &mut outcome
+        && limit.is_some_and(|limit| limit.has_expired)
+    {
+        ending.program = Some(End::TimedOut);
+    }
     drop(launch);
     let path = records.join(OUTCOME_FILE);
     fs::write(&path, serde_json::to_vec(&outcome).expect("it has no map")).map_err(cannot("write", &path))?;

@@ -18,6 +18,7 @@ use crate::record::Entry;
 use crate::record::injection::Injection;
 use crate::record::read::{self, Reader};
 use crate::rules::Rule;
+use crate::sys::supervise::End;
 use giving_up::Departure;
 use merge::Merger;
 use rustc_hash::FxHashSet;
@@ -124,7 +125,9 @@ impl Campaign {
         let mut failed: Vec<_> = readers.iter_mut().filter_map(Failed::read).collect();
         problems.extend(readers.iter().flat_map(Reader::problems));
         self.counts.runs += 1;
-        if failed.is_empty() {
+        if failed.is_empty() && run.ending.program == Some(End::TimedOut) {
+            problems.push("the time limit came before that call".to_owned());
+        } else if failed.is_empty() {
             self.unreached.push((run.number, run.target.describe()));
         } else {
             self.counts.failed_calls += 1;
@@ -134,7 +137,7 @@ impl Campaign {
         for (nth, failed) in failed.into_iter().enumerate() {
             problems.extend(self.add_process(run, failed, nth == 0, commands));
         }
-        let in_run = |problem| format!("in the run that failed {}, {problem}", run.target.describe());
+        let in_run = |problem| format!("in the run for {}, {problem}", run.target.describe());
         self.report.incomplete.extend(problems.into_iter().map(in_run));
     }
 
@@ -161,9 +164,11 @@ impl Campaign {
         let (report, mut suppressed) = collector.take_report();
         collector.forget_processes();
         let mut items = report.items;
+        // It says better why the program hung.
+        let explains_hang = items.iter().chain(&suppressed).any(|item| item.rule == Rule::AbandonedUserEvent);
         for items in [&mut items, &mut suppressed] {
             self.usual.leave_out(items);
-            items.retain(|item| !is_unavoidable(item, &injected));
+            items.retain(|item| !(is_unavoidable(item, &injected) || item.rule == Rule::Hang && explains_hang));
         }
         let departure = Departure::of(&mut process, &failure, &items, &mut collector.resolver);
         self.merger.add(run.number, &injected, departure, items, &suppressed);

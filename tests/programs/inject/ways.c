@@ -106,6 +106,9 @@ int main(int argc, char **argv)
         assert(mark() == CL_SUCCESS);
     if (IS("aborts") && mark())
         abort();
+    if (IS("spins") && mark())
+        for (;;)
+            ;
     if (IS("reads") && getchar() == 'y')
         failed = mark();
     if (IS("sleeps") && mark()) {
