@@ -94,13 +94,14 @@ fn there_is_one_run_for_each_stack_and_not_for_each_call() {
     run.assert_clean();
     // The context, the queue and the marker.
     assert_eq!(run.json["summary"]["injections"]["failed_calls"], 3);
-    assert_eq!(fs::read(lab.path("runs")).unwrap().len(), 1 + 3);
+    // What the failed creation of the queue leaves takes a second normal run.
+    assert_eq!(fs::read(lab.path("runs")).unwrap().len(), 1 + 3 + 1);
 }
 
 #[test]
 fn what_the_normal_run_has_is_left_out() {
     let (lab, program) = ways();
-    for way in ["always-leaks", "cache"] {
+    for way in ["always-leaks", "cache", "warms-up"] {
         let run = inject(&lab, &[], &program, &[way]);
         run.assert_clean();
         assert_eq!(run.json["summary"]["injections"]["usual_findings"], 1, "{way}");

@@ -186,5 +186,9 @@ fn fail_each(arguments: &Arguments, runner: &Runner, targets: &[Target], normal:
     });
     if done < targets.len() {
         campaign.note_incomplete(format!("it was interrupted after {done} of {} runs", targets.len()));
+    } else if campaign.has_findings()
+        && let Ok(Some(Finished { records, ending: Ok(ending), .. })) = runner.run(Inject::Learn, Some(time_limit))
+    {
+        campaign.compare_with(records.path(), ending);
     }
 }

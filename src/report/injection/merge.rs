@@ -1,7 +1,7 @@
 //! Makes one finding of the same one in many runs, and one note of all that was merely left at exit.
 
 use super::giving_up::{Departure, Habits, Manner};
-use super::usual::{Key, key};
+use super::usual::{Key, Usual, key};
 use crate::options::Options;
 use crate::report::model::{Injected, Item, Told};
 use crate::report::words::counted;
@@ -59,6 +59,14 @@ impl Merger {
                 (merged.item, merged.rank) = (item, rank);
             }
         }
+    }
+
+    pub fn has_serious_findings(&self) -> bool {
+        self.findings.values().any(|merged| merged.item.is_serious())
+    }
+
+    pub fn leave_out(&mut self, usual: &Usual) {
+        self.findings.retain(|_, merged| !usual.has(&merged.item, merged.item.count));
     }
 
     pub fn suppressed(&self) -> u64 {

@@ -86,9 +86,7 @@ impl Campaign {
     /// Reads the records of the normal run.
     pub fn begin(mut session: Session, records: &Path, ending: Ending) -> (Campaign, Vec<Target>) {
         let (mut sources, end) = (Sources::default(), ending.program);
-        let quiet = std::mem::replace(&mut session.quiet, true);
-        let mut report = session.conclude(records, ending, &mut sources);
-        session.quiet = quiet;
+        let mut report = conclude_quietly(&mut session, records, ending, &mut sources);
         let (mut targets, mut ids, processes) = (Vec::new(), FxHashSet::default(), session.records.len());
         for (_, mut process) in std::mem::take(&mut session.records).into_values() {
             for step in std::mem::take(&mut process.injection) {
@@ -99,7 +97,6 @@ impl Campaign {
                 }
             }
         }
-        session.collector.forget_processes();
         let usual = Usual::of(&report, end);
         let usual_findings = report.items.iter().filter(|item| item.is_serious()).count() as u64;
         // Its verdicts and its graph are not those of the findings.
@@ -108,6 +105,19 @@ impl Campaign {
         let counts = Injections { stacks: targets.len() as u64, usual_findings, ..Injections::default() };
         let (merger, unreached, unjudged) = Default::default();
         (Campaign { session, sources, report, usual, merger, processes, counts, unreached, unjudged }, targets)
+    }
+
+    pub fn has_findings(&self) -> bool {
+        self.merger.has_serious_findings()
+    }
+
+    /// Leaves out what a second normal run has too. The first may have taken another path, as it filled a cache.
+    pub fn compare_with(&mut self, records: &Path, ending: Ending) {
+        let end = ending.program;
+        let report = conclude_quietly(&mut self.session, records, ending, &mut self.sources);
+        let usual_findings = report.items.iter().filter(|item| item.is_serious()).count() as u64;
+        self.counts.usual_findings = self.counts.usual_findings.max(usual_findings);
+        self.merger.leave_out(&Usual::of(&report, end));
     }
 
     pub fn note_incomplete(&mut self, reason: String) {
@@ -183,7 +193,8 @@ impl Campaign {
         report.items = self.merger.finish(options);
         report.weakened.sort();
         report.weakened.dedup();
-        let unreached = listed(self.unreached, "never made the call that was to fail, so the program varies");
+        let unreached =
+            listed(self.unreached, "never made the call that was to fail, as when the normal run has filled a cache");
         // Not one failure means that nothing was tested.
         if self.counts.failed_calls == 0 { &mut report.incomplete } else { &mut report.weakened }.extend(unreached);
         report
@@ -200,6 +211,14 @@ impl Campaign {
         });
         self.session.publish(report, self.sources)
     }
+}
+
+fn conclude_quietly(session: &mut Session, records: &Path, ending: Ending, sources: &mut Sources) -> Report {
+    let quiet = std::mem::replace(&mut session.quiet, true);
+    let report = session.conclude(records, ending, sources);
+    session.quiet = quiet;
+    session.collector.forget_processes();
+    report
 }
 
 /// The record of a process in which the call has failed, without the findings from before that.

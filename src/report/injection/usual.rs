@@ -62,14 +62,19 @@ impl Usual {
             let count = leaked.entry(line(item)).or_default();
             *count = count.saturating_add(item.count);
         }
-        items.retain(|item| match self.counts.get(&key(item)) {
-            Some(&most) => item.rule == Rule::Leak && !item.reach.is_kept() && item.count > most,
-            None if item.rule != Rule::Leak => true,
+        items.retain(|item| !self.has(item, leaked.get(&line(item)).copied().unwrap_or(0)));
+    }
+
+    /// `leaked_at_line` counts the objects that the item's process leaked from its line, by any stack.
+    pub fn has(&self, item: &Item, leaked_at_line: u64) -> bool {
+        match self.counts.get(&key(item)) {
+            Some(&most) => item.rule != Rule::Leak || item.reach.is_kept() || item.count <= most,
+            None if item.rule != Rule::Leak => false,
             None => {
                 let line = line(item);
-                let is_cache = item.reach.is_kept() && self.caches.contains(&line);
-                !(is_cache || leaked[&line] == 1 && self.singletons.contains(&line))
+                item.reach.is_kept() && self.caches.contains(&line)
+                    || leaked_at_line == 1 && self.singletons.contains(&line)
             }
-        });
+        }
     }
 }

@@ -81,6 +81,16 @@ static int varies(void)
     return mark();
 }
 
+/* All runs but the first have a leak, whatever fails. */
+static int warms_up(void)
+{
+    int failed = mark();
+    if (access("warm", F_OK) == 0)
+        return !buffer() || failed;
+    fclose(fopen("warm", "w"));
+    return failed;
+}
+
 int main(int argc, char **argv)
 {
     int failed = 0;
@@ -100,6 +110,8 @@ int main(int argc, char **argv)
         failed = allocates();
     if (IS("varies"))
         failed = varies();
+    if (IS("warms-up"))
+        failed = warms_up();
     if (IS("ignores"))
         mark();
     if (IS("asserts"))
