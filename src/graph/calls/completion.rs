@@ -38,8 +38,11 @@ impl Graph {
     }
 
     pub fn set_queue_order(&self, op: &mut Op, queue: Handle, in_order: bool) {
-        self.with_object(queue, op, |context, _, slot| {
-            if let Some(list) = context.store[slot].queue().map(|queue| queue.commands) {
+        self.with_object(queue, op, |context, op, slot| {
+            let list = context.store[slot].queue().map(|queue| queue.commands);
+            if let Some(list) = list.filter(|&list| context.timeline[list].in_order != in_order) {
+                // The specification has such a change wait for the queue.
+                context.lose_track_of_queue(op, slot);
                 context.timeline.set_in_order(list, in_order);
             }
         });

@@ -80,7 +80,7 @@ impl Graph {
 impl Context {
     /// No call can have waited for a command that an unset user event still holds back.
     fn lose_track_of_unblocked(&mut self, op: &mut Op) {
-        let unblocked = self.timeline.pending().filter(|&id| !self.timeline.is_blocked(&self.store, id)).collect();
+        let unblocked = self.timeline.pending().filter(|&id| !self.timeline.is_blocked(id)).collect();
         self.complete_each(op, unblocked, Proof::Lost);
     }
 }

@@ -58,7 +58,7 @@ pub fn judge_pointer(
     }
     let (object, queued) = (&store[slot], shadow.queued_free(slot));
     let driver_still_has_it = object.has(Flags::FREE_POSTPONED)
-        || queued.is_some_and(|free| shadow.timeline.is_blocked(store, free))
+        || queued.is_some_and(|free| shadow.timeline.is_blocked(free))
         || shadow.quarantine.keeps(object.handle);
     // Once the driver has the memory back, malloc may hand it out as plain host memory.
     let is_no_host_memory =
@@ -163,7 +163,7 @@ fn report_users(shadow: &Shadow, op: &mut Op, slot: Slot, by: Option<CommandId>)
     let Shadow { store, timeline, .. } = shadow;
     // If a user event holds back only the free, the application can wait for the user before it sets the event.
     let may_outlast = |user, free| {
-        !timeline.is_ordered(user, free) && (!timeline.is_blocked(store, free) || timeline.is_blocked(store, user))
+        !timeline.is_ordered(user, free) && (!timeline.is_blocked(free) || timeline.is_blocked(user))
     };
     let mut users = timeline.users_of_family(store, slot);
     users.retain(|&user| !timeline[user].never_runs && by.is_none_or(|by| may_outlast(user, by)));
@@ -184,7 +184,7 @@ fn report_users(shadow: &Shadow, op: &mut Op, slot: Slot, by: Option<CommandId>)
 
 impl QueuedFrees {
     pub fn free_enqueued(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot, by: CommandId) {
-        if !report_users(shadow, op, slot, Some(by)) && shadow.timeline.is_blocked(&shadow.store, by) {
+        if !report_users(shadow, op, slot, Some(by)) && shadow.timeline.is_blocked(by) {
             self.0.push((slot, by));
         }
     }
@@ -192,7 +192,7 @@ impl QueuedFrees {
     /// The frees that the event held back can now run under users that nobody waited for.
     pub fn user_event_completed(&mut self, shadow: &Shadow, op: &mut Op) {
         self.0.retain(|&(slot, by)| {
-            let is_still_blocked = shadow.timeline.is_blocked(&shadow.store, by);
+            let is_still_blocked = shadow.timeline.is_blocked(by);
             if !is_still_blocked && shadow.timeline.get(by).is_some() {
                 report_users(shadow, op, slot, Some(by));
             }

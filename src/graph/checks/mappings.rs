@@ -220,7 +220,7 @@ impl Mappings {
             // A user event can order commands in ways that we cannot see.
             let may_be_reordered = || {
                 !timeline.on_one_in_order_queue(id, mapping.map)
-                    && (timeline.is_blocked(store, id) || timeline.is_blocked(store, mapping.map))
+                    && (timeline.is_blocked(id) || timeline.is_blocked(mapping.map))
             };
             !mapping.is_excused
                 && touches(store, access, &mapping.access)

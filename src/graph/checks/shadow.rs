@@ -28,6 +28,6 @@ impl Shadow {
         let Some(id) = self.queued_free(slot) else { return false };
         let Some(free) = self.timeline.get(id) else { return false };
         let is_behind_it = Some(free.queue) == queue && self.timeline[free.list].in_order;
-        !is_behind_it && self.timeline.is_blocked(&self.store, id)
+        !is_behind_it && self.timeline.is_blocked(id)
     }
 }

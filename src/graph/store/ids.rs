@@ -41,6 +41,8 @@ slots! {
     CommandSlot;
     /// The place in a timeline of one queue's commands.
     QueueSlot;
+    /// The place in a timeline of a chain: commands that each follow the one before.
+    ChainSlot;
     /// The place in a store of a kernel function's name.
     FunctionSlot;
 }

@@ -17,7 +17,7 @@ pub use details::{
     Allocation, ArgumentType, Arguments, Binding, Detail, IndirectAccess, Kernel, Launch, Memory, Program, Queue,
     Recording, Value,
 };
-pub use ids::{CommandId, CommandSlot, ContextId, FunctionSlot, ObjectId, PerObject, QueueSlot, Slot, Token};
+pub use ids::{ChainSlot, CommandId, CommandSlot, ContextId, FunctionSlot, ObjectId, PerObject, QueueSlot, Slot, Token};
 pub use index::Location;
 pub use intervals::Intervals;
 pub use object::{Flags, Object};

@@ -1,6 +1,8 @@
 //! The commands of one context. A command is pending, and holds its objects, until the application could know that
 //! it is complete. Then it is retired.
 
+mod blocked;
+mod clock;
 mod order;
 mod users;
 mod work;
@@ -8,9 +10,12 @@ mod work;
 pub use work::{Action, Map, Order, Pointer, Work};
 
 use crate::graph::store::{
-    Access, CommandId, CommandSlot, Flags, FunctionSlot, IndirectAccess, ObjectId, QueueSlot, Slot, Store,
+    Access, ChainSlot, CommandId, CommandSlot, Flags, FunctionSlot, IndirectAccess, ObjectId, QueueSlot, Slot, Store,
 };
 use crate::rules::SiteId;
+use blocked::Blocked;
+use clock::Clock;
+use order::Chains;
 use smallvec::SmallVec;
 use std::ops::{Index, Range};
 
@@ -50,6 +55,8 @@ pub struct Command {
     pub never_runs: bool,
     /// The barrier that was its queue's last when it came.
     barrier: Option<CommandId>,
+    chain: ChainSlot,
+    clock: Clock,
     pub holds: SmallVec<[Hold; 6]>,
     /// The pending commands that it waits for.
     pub after: SmallVec<[CommandId; 2]>,
@@ -75,13 +82,14 @@ pub struct Footprint {
 }
 
 /// The pending commands of one queue, as a linked list.
-#[derive(Default)]
 pub struct QueueCommands {
     pub in_order: bool,
     pub len: u32,
     oldest: Option<CommandSlot>,
     newest: Option<CommandSlot>,
     barrier: Option<CommandId>,
+    /// That of the commands which follow all earlier ones of the queue.
+    chain: ChainSlot,
     /// How many never run, and the serial of the first of them.
     never_running: (u32, u64),
 }
@@ -92,6 +100,8 @@ pub struct Timeline {
     vacant: Vec<CommandSlot>,
     queues: Vec<QueueCommands>,
     vacant_queues: Vec<QueueSlot>,
+    chains: Chains,
+    blocked: Blocked,
     last_serial: u64,
     /// The commands up to this one were pending when a user event failed or was abandoned.
     last_before_failure: u64,
@@ -122,6 +132,8 @@ impl Command {
             follows_all: matches!(work.order, Order::Marker | Order::Barrier) && work.waits.is_empty(),
             never_runs: false,
             barrier: None,
+            chain: ChainSlot::new(0),
+            clock: Clock::default(),
             holds: SmallVec::new(),
             after: SmallVec::from_slice(work.follows),
             footprint: None,
@@ -171,18 +183,23 @@ impl Timeline {
     }
 
     pub fn open_queue(&mut self, in_order: bool) -> QueueSlot {
-        let list = self.vacant_queues.pop().unwrap_or_else(|| {
-            self.queues.push(QueueCommands::default());
-            QueueSlot::new(self.queues.len() - 1)
-        });
-        self.queues[list.index()] = QueueCommands { in_order, ..QueueCommands::default() };
+        let chain = self.chains.open();
+        let queue =
+            QueueCommands { in_order, len: 0, oldest: None, newest: None, barrier: None, chain, never_running: (0, 0) };
+        let Some(list) = self.vacant_queues.pop() else {
+            self.queues.push(queue);
+            return QueueSlot::new(self.queues.len() - 1);
+        };
+        self.queues[list.index()] = queue;
         list
     }
 
     pub fn close_queue(&mut self, list: QueueSlot) {
+        self.chains.close(self[list].chain);
         self.vacant_queues.push(list);
     }
 
+    /// The queue must have no pending command.
     pub fn set_in_order(&mut self, list: QueueSlot, in_order: bool) {
         self.queues[list.index()].in_order = in_order;
     }
@@ -260,6 +277,8 @@ impl Timeline {
         store[command.queue].work += 1;
         let queue = &mut self.queues[command.list.index()];
         (command.serial, command.previous, command.barrier) = (id.serial, queue.newest, queue.barrier);
+        command.chain = queue.chain;
+        let list = command.list;
         if command.order == Order::Barrier {
             queue.barrier = Some(id);
         }
@@ -268,6 +287,13 @@ impl Timeline {
             None => queue.oldest = Some(slot),
         }
         queue.len += 1;
+        // Otherwise it follows all that is pending, which its queue's chain says.
+        if !self.runs_alone(list) {
+            self.place(id);
+        }
+        if !self.blocked.is_empty() || flags.contains(Flags::UNSET_USER_EVENT) {
+            self.inherit_blocking(store, id);
+        }
         if self.last_before_failure != 0 || flags.contains(Flags::FAILED) {
             self.inherit_failure(store, id);
         }
@@ -309,6 +335,9 @@ impl Timeline {
         let (previous, next, holds) = (command.previous, command.next, std::mem::take(&mut command.holds));
         let queue = &mut self.queues[command.list.index()];
         queue.len -= 1;
+        if command.chain != queue.chain {
+            self.chains.leave(command.chain);
+        }
         queue.never_running.0 -= u32::from(command.never_runs);
         match previous {
             Some(previous) => self.commands[previous.index()].next = next,

@@ -1,12 +1,49 @@
-//! Which commands follow which, and which of them a user event holds back.
+//! Which commands follow which. The answer is exact, and takes no search.
+//!
+//! Every pending command is on a chain, along which each command follows the one before, and has a [`Clock`] for the
+//! other chains. Each queue has a chain of its own for the commands that follow all earlier ones of that queue, which
+//! on an in-order queue are all. Any other command continues the chain of one that it waits for, or starts one.
 
+use super::clock::Clock;
 use super::{Command, Timeline};
-use crate::graph::store::{CommandId, Flags, Slot, Store};
-use rustc_hash::FxHashSet;
-use smallvec::SmallVec;
+use crate::graph::store::{ChainSlot, CommandId, QueueSlot};
 
-/// An ordering that takes more steps than this to trace is taken to hold.
-const SEARCH_STEPS: usize = 512;
+#[derive(Default)]
+pub(super) struct Chains {
+    all: Vec<Chain>,
+    /// Serials only rise, so what clocks still say of a chain's earlier use is harmless.
+    vacant: Vec<ChainSlot>,
+}
+
+/// It stays empty for a queue's own chain, which no other command may continue.
+#[derive(Clone, Copy, Default)]
+struct Chain {
+    newest: u64,
+    pending: u32,
+}
+
+impl Chains {
+    pub fn open(&mut self) -> ChainSlot {
+        let chain = self.vacant.pop().unwrap_or_else(|| {
+            self.all.push(Chain::default());
+            ChainSlot::new(self.all.len() - 1)
+        });
+        self.all[chain.index()] = Chain::default();
+        chain
+    }
+
+    pub fn close(&mut self, chain: ChainSlot) {
+        self.vacant.push(chain);
+    }
+
+    /// A command that is not on its queue's chain has been retired.
+    pub fn leave(&mut self, chain: ChainSlot) {
+        self.all[chain.index()].pending -= 1;
+        if self.all[chain.index()].pending == 0 {
+            self.close(chain);
+        }
+    }
+}
 
 impl Timeline {
     /// The pending commands that `command` waits for by its wait list or through a barrier.
@@ -15,93 +52,71 @@ impl Timeline {
         command.barrier.iter().chain(&command.after).copied().filter(|&id| self.get(id).is_some())
     }
 
-    /// The commands that must end before `command` starts, without those that follow from them.
+    /// The commands that must end before `command` starts, without most of those that follow from them.
     pub fn predecessors<'a>(&'a self, command: &'a Command) -> impl Iterator<Item = CommandId> + 'a {
-        let earlier = std::iter::successors(self.at(command.previous), |&id| self.at(self[id].previous));
-        let implied = match (self[command.list].in_order, command.follows_all) {
-            (true, _) => 1,
-            (false, true) => usize::MAX,
-            (false, false) => 0,
-        };
-        earlier.take(implied).chain(self.awaited_by(command))
+        let follows_queue = |command: &Command| command.follows_all || self[command.list].in_order;
+        let previous = self.at(command.previous).filter(|_| follows_queue(command));
+        let earlier = std::iter::successors(previous, move |&id| {
+            self.at(self[id].previous).filter(|_| !follows_queue(&self[id]))
+        });
+        earlier.chain(self.awaited_by(command))
     }
 
-    /// Whether `from`, or a command that it follows and that is no older than `oldest`, is `wanted`.
-    /// The answer is yes if finding out takes too long.
-    fn leads_back_to(&self, from: CommandId, oldest: u64, wanted: impl Fn(CommandId, &Command) -> bool) -> bool {
-        let (mut open, mut seen) = (SmallVec::<[_; 8]>::from_slice(&[from]), FxHashSet::default());
-        while let Some(id) = open.pop() {
-            let Some(command) = self.get(id) else { continue };
-            if wanted(id, command) || seen.len() >= SEARCH_STEPS {
-                return true;
+    /// Gives a new command its chain and its clock.
+    pub(super) fn place(&mut self, id: CommandId) {
+        let command = &self[id];
+        let queue = &self[command.list];
+        let follows_queue = command.follows_all || queue.in_order;
+        let (mut chain, mut clock) = (follows_queue.then_some(queue.chain), Clock::default());
+        self.predecessors(command).for_each(|earlier| {
+            let Command { list, chain: its_chain, clock: ref its_clock, .. } = self[earlier];
+            if chain.is_none() && self.chains.all[its_chain.index()].newest == earlier.serial {
+                chain = Some(its_chain);
             }
-            let earlier = self.predecessors(command).take(SEARCH_STEPS);
-            open.extend(earlier.filter(|earlier| earlier.serial >= oldest && seen.insert(earlier.serial)));
+            if clock.get(its_chain.index()) < earlier.serial {
+                clock = clock.join(its_clock);
+                if chain != Some(its_chain) && !(follows_queue && list == command.list) {
+                    clock.set(its_chain.index(), earlier.serial);
+                }
+            }
+        });
+        let chain = chain.unwrap_or_else(|| self.chains.open());
+        if !follows_queue {
+            let Chain { newest, pending } = &mut self.chains.all[chain.index()];
+            (*newest, *pending) = (id.serial, *pending + 1);
         }
-        false
+        let command = &mut self.commands[id.slot.index()];
+        (command.chain, command.clock) = (chain, clock);
     }
 
-    /// Whether `first` has ended by the time that `then` starts.
+    /// The serial of the newest command on `chain` that `then` follows or is.
+    #[inline]
+    fn reach(&self, then: CommandId, chain: ChainSlot) -> u64 {
+        if self[then].chain == chain { then.serial } else { self[then].clock.get(chain.index()) }
+    }
+
+    /// Whether `first` has ended by the time that the pending command `then` starts, or is that command.
     pub fn is_ordered(&self, first: CommandId, then: CommandId) -> bool {
-        let Some(list) = self.get(first).map(|command| command.list) else { return true };
-        self.leads_back_to(then, first.serial, |id, command| {
-            id == first || command.list == list && (self[list].in_order || command.follows_all)
+        self.get(first).is_none_or(|command| {
+            self.reach(then, command.chain) >= first.serial
+                || self.reach(then, self[command.list].chain) >= first.serial
         })
+    }
+
+    /// Whether the pending command `then` follows all of a queue's commands up to `serial`. On an out-of-order queue
+    /// it may say no if only wait lists make it so.
+    #[inline]
+    pub fn follows_queue(&self, list: QueueSlot, serial: u64, then: CommandId) -> bool {
+        self.reach(then, self[list].chain) >= serial || self.oldest(list).is_none_or(|oldest| oldest.serial > serial)
+    }
+
+    /// Whether all pending commands are on this one queue, and it runs them in order.
+    #[inline]
+    pub fn runs_alone(&self, list: QueueSlot) -> bool {
+        self[list].in_order && self[list].len as usize + self.vacant.len() == self.commands.len()
     }
 
     pub fn on_one_in_order_queue(&self, a: CommandId, b: CommandId) -> bool {
         self.get(a).zip(self.get(b)).is_some_and(|(a, b)| a.list == b.list && self[a.list].in_order)
-    }
-
-    /// Whether any command waits for an unset user event.
-    pub fn has_blocked_commands(&self) -> bool {
-        self.blocking_events > 0
-    }
-
-    /// Whether the command waits for an unset user event, directly or not.
-    pub fn is_blocked(&self, store: &Store, id: CommandId) -> bool {
-        let waits_itself = |_, command: &Command| command.held().any(|held| store[held].has(Flags::UNSET_USER_EVENT));
-        self.has_blocked_commands() && self.leads_back_to(id, 0, waits_itself)
-    }
-
-    /// Notes whether commands wait for the unset user event `event`.
-    pub fn set_blocking(&mut self, store: &mut Store, event: Slot, blocks: bool) {
-        let flags = &mut store[event].flags;
-        self.blocking_events =
-            self.blocking_events + u32::from(blocks) - u32::from(flags.contains(Flags::BLOCKS_COMMANDS));
-        flags.set(Flags::BLOCKS_COMMANDS, blocks);
-    }
-
-    /// Whether the command was pending when a user event failed, after which a driver may abort any.
-    pub fn may_be_aborted(&self, id: CommandId) -> bool {
-        id.serial <= self.last_before_failure
-    }
-
-    /// A user event is set to an error or abandoned, so what waits for it never runs.
-    pub fn fail_user_event(&mut self, store: &mut Store, event: Slot) {
-        store[event].flags |= Flags::FAILED;
-        self.last_before_failure = self.last_serial;
-        let Some(&first) = self.users_of(store, event).first() else { return };
-        let mut later: Vec<_> = self.pending_since(first.serial - 1).collect();
-        later.sort_unstable();
-        for id in later {
-            self.inherit_failure(store, id);
-        }
-    }
-
-    #[cold]
-    pub(super) fn inherit_failure(&mut self, store: &Store, id: CommandId) {
-        let (command, queue) = (&self[id], &self[self[id].list]);
-        let (count, first) = queue.never_running;
-        let never_runs = (command.follows_all || queue.in_order) && count > 0 && first < id.serial
-            || command.held().any(|held| store[held].has(Flags::FAILED))
-            || self.awaited_by(command).any(|earlier| self[earlier].never_runs);
-        if never_runs && !command.never_runs {
-            let list = command.list;
-            self.queues[list.index()].never_running =
-                (count + 1, if count == 0 { id.serial } else { first.min(id.serial) });
-            self.commands[id.slot.index()].never_runs = true;
-            self.last_before_failure = self.last_before_failure.max(1);
-        }
     }
 }
