@@ -3,12 +3,10 @@
 use super::entry::{Entry, entry_points};
 use super::handlers::bind::{exec_info, handle_sized};
 use super::handlers::create::Listing;
-use super::handlers::describe::{
-    buffer, from_interop, image, program, program_from_source, sub_buffer, with_properties,
-};
-use super::handlers::regions::{around_pixels, bytes, host_rect, pixels, rect};
+use super::handlers::describe::{buffer, from_interop, image, program, sub_buffer, with_properties};
+use super::handlers::regions::{bytes, host_rect, pixels, rect, work_items};
 use super::types::*;
-use crate::graph::{Action, Class, New, Order, Particulars, PointerType, Span};
+use crate::graph::{Action, Class, New, Order, Particulars, PointerType, Span, WorkItems};
 use crate::rules::Kind;
 
 pub const SLOTS: usize = 150;
@@ -59,14 +57,14 @@ entry_points! {
     clReleaseSampler(sampler: Sampler) => release();
     clGetSamplerInfo(sampler: Sampler) [info] => query();
     clCreateProgramWithSource(context: Context, count: Uint, strings: Texts, lengths: Words) [error] -> Program
-        => create(program_from_source(context, count, strings, lengths));
+        => create_from_source(context, count, strings, lengths);
     clCreateProgramWithBinary(context: Context, num_devices: Uint, device_list: Devices, lengths: Words,
         binaries: Address, binary_status: Address) [error] -> Program
         => create(program(context, lengths.slice(num_devices)));
     clRetainProgram(program: Program) => retain();
     clReleaseProgram(program: Program) => release();
     clBuildProgram(program: Program, num_devices: Uint, device_list: Devices, options: Text, pfn_notify: Address,
-        user_data: Address) => build();
+        user_data: Address) => build(options);
     clUnloadCompiler() => plain();
     clGetProgramInfo(program: Program) [info] => query();
     clGetProgramBuildInfo(program: Program, device: Device) [info] => plain();
@@ -97,10 +95,7 @@ entry_points! {
         => enqueue(|work| work.reads(src_buffer, bytes(src_offset, size)).writes(dst_buffer, bytes(dst_offset, size)));
     clEnqueueReadImage(command_queue: Queue, image: Mem, blocking_read: Blocking, origin: Triple, region: Triple,
         row_pitch: Size, slice_pitch: Size, ptr: Address) [events]
-        => enqueue(|work| {
-            let pixels = pixels(origin, region);
-            work.reads(image, pixels).downloads("ptr", around_pixels(ptr, pixels, [row_pitch, slice_pitch]))
-        });
+        => read_image(image, pixels(origin, region), ptr, [row_pitch, slice_pitch]);
     clEnqueueWriteImage(command_queue: Queue, image: Mem, blocking_write: Blocking, origin: Triple, region: Triple,
         input_row_pitch: Size, input_slice_pitch: Size, ptr: Address) [events]
         => write_image(image, pixels(origin, region), ptr, [input_row_pitch, input_slice_pitch]);
@@ -122,8 +117,10 @@ entry_points! {
     clEnqueueUnmapMemObject(command_queue: Queue, memobj: Mem, mapped_ptr: Address) [events]
         => enqueue(|work| work.does(Action::Unmap { memory: memobj, pointer: mapped_ptr }));
     #[hot] clEnqueueNDRangeKernel(command_queue: Queue, kernel: Kernel, work_dim: Uint, global_work_offset: WorkSizes,
-        global_work_size: WorkSizes, local_work_size: WorkSizes) [events] => enqueue(|work| work);
-    clEnqueueTask(command_queue: Queue, kernel: Kernel) [events] => enqueue(|work| work);
+        global_work_size: WorkSizes, local_work_size: WorkSizes) [events]
+        => enqueue(|work| work.launches(work_items(work_dim, global_work_offset, global_work_size)));
+    clEnqueueTask(command_queue: Queue, kernel: Kernel) [events]
+        => enqueue(|work| work.launches(WorkItems { count: 1, ..WorkItems::default() }));
     clEnqueueNativeKernel(command_queue: Queue, user_func: Address, args: Address, cb_args: Size, num_mem_objects: Uint,
         mem_list: Mems, args_mem_loc: Words) [events]
         => enqueue_native(user_func, args, cb_args, num_mem_objects, args_mem_loc);
@@ -149,7 +146,7 @@ entry_points! {
     clSetEventCallback(event: Event, command_exec_callback_type: Execution, pfn_notify: Address, user_data: Address)
         => set_event_callback(event, command_exec_callback_type);
     clCreateSubBuffer(buffer: Mem, flags: MemFlags, buffer_create_type: Enum, buffer_create_info: Words) [error] -> Mem
-        => create(sub_buffer(buffer, buffer_create_type, buffer_create_info));
+        => create(sub_buffer(buffer, flags, buffer_create_type, buffer_create_info));
     clSetMemObjectDestructorCallback(memobj: Mem, pfn_notify: Address, user_data: Address) => set_destructor(memobj);
     clCreateUserEvent(context: Context) [error] -> Event
         => create(New::of(Kind::Event, context).with(Particulars::UserEvent));
@@ -188,9 +185,11 @@ entry_points! {
     clCreateProgramWithBuiltInKernels(context: Context, num_devices: Uint, device_list: Devices, kernel_names: Text)
         [error] -> Program => create(New::of(Kind::Program, context));
     clCompileProgram(program: Program, num_devices: Uint, device_list: Devices, options: Text, num_input_headers: Uint,
-        input_headers: Programs, header_include_names: Address, pfn_notify: Address, user_data: Address) => build();
+        input_headers: Programs, header_include_names: Address, pfn_notify: Address, user_data: Address)
+        => build(options);
     clLinkProgram(context: Context, num_devices: Uint, device_list: Devices, options: Text, num_input_programs: Uint,
-        input_programs: Programs, pfn_notify: Address, user_data: Address) [error] -> Program => link(context);
+        input_programs: Programs, pfn_notify: Address, user_data: Address) [error] -> Program
+        => link(context, input_programs.slice(num_input_programs));
     clUnloadPlatformCompiler(platform: Platform) => plain();
     clGetKernelArgInfo(kernel: Kernel, arg_index: Uint) [info] => plain();
     clEnqueueFillBuffer(command_queue: Queue, buffer: Mem, pattern: Address, pattern_size: Size, offset: Size,
@@ -241,7 +240,7 @@ entry_points! {
     clCloneKernel(source_kernel: Kernel) [error] -> Kernel
         => create(New::of(Kind::Kernel, source_kernel).with(Particulars::KernelCopy));
     clCreateProgramWithIL(context: Context, il: Address, length: Size) [error] -> Program
-        => create(program(context, &[length]));
+        => create_from_code(context, &[(il, length)], true);
     clEnqueueSVMMigrateMem(command_queue: Queue, num_svm_pointers: Uint, svm_pointers: Words, sizes: Address,
         flags: MigrationFlags) [events]
         => enqueue(|work| work.uses_all("svm_pointers", svm_pointers.slice(num_svm_pointers)));

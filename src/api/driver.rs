@@ -3,7 +3,7 @@
 use super::dispatch as api;
 use super::entry::Entry;
 use super::types::Word;
-use crate::graph::{ArgumentType, Class, ContextTraits, Deferred, Handle};
+use crate::graph::{ArgumentType, Class, ContextTraits, Deferred, Handle, Intent};
 use crate::process::thread::Thread;
 use crate::rules::Kind;
 use crate::{lock, sys};
@@ -181,8 +181,21 @@ pub fn argument_type(Valid(kernel): Valid, index: u32) -> ArgumentType {
         ("sampler_t", _) => ArgumentType::Object(Class::Sampler),
         ("accelerator_intel_t", _) => ArgumentType::Object(Class::Accelerator),
         ("queue_t", _) => ArgumentType::Object(Class::Queue),
-        (_, cl::CL_KERNEL_ARG_ADDRESS_GLOBAL | cl::CL_KERNEL_ARG_ADDRESS_CONSTANT) => {
-            ArgumentType::Object(Class::Memory)
+        (_, cl::CL_KERNEL_ARG_ADDRESS_CONSTANT) => ArgumentType::Memory(Intent::ReadOnly),
+        (name, cl::CL_KERNEL_ARG_ADDRESS_GLOBAL) if name.starts_with("image") && !name.ends_with('*') => {
+            let mut access = [0u32];
+            ask(entry, &about(cl::CL_KERNEL_ARG_ACCESS_QUALIFIER), &mut access);
+            ArgumentType::Memory(match access[0] {
+                cl::CL_KERNEL_ARG_ACCESS_READ_ONLY => Intent::ReadOnly,
+                cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY => Intent::WriteOnly,
+                _ => Intent::Any,
+            })
+        }
+        (_, cl::CL_KERNEL_ARG_ADDRESS_GLOBAL) => {
+            let mut qualifiers = [0u64];
+            ask(entry, &about(cl::CL_KERNEL_ARG_TYPE_QUALIFIER), &mut qualifiers);
+            let is_const = qualifiers[0] & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) != 0;
+            ArgumentType::Memory(if is_const { Intent::ReadOnly } else { Intent::Any })
         }
         // Drivers disagree on the address space of images, and programs from SPIR-V may lack type names.
         (name, cl::CL_KERNEL_ARG_ADDRESS_PRIVATE) if name.is_empty() || name.starts_with("image") => {

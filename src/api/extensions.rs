@@ -3,10 +3,10 @@
 use super::entry::entry_points;
 use super::handlers::bind::exec_info;
 use super::handlers::create::Listing;
-use super::handlers::describe::{buffer, command_buffer, from_interop, program, with_properties};
-use super::handlers::regions::{around_pixels, bytes, host_rect, pixels, rect};
+use super::handlers::describe::{buffer, command_buffer, from_interop, with_properties};
+use super::handlers::regions::{around_pixels, bytes, host_rect, pixels, rect, work_items};
 use super::types::*;
-use crate::graph::{Class, IndirectAccess, New, Order, PointerType, Region, Span};
+use crate::graph::{Class, IndirectAccess, New, Order, PointerType, Region, Sharing, Span};
 use crate::rules::Kind;
 
 entry_points! {
@@ -14,7 +14,7 @@ entry_points! {
     clCreateCommandQueueWithPropertiesKHR(context: Context, device: Device, properties: Properties) [error] -> Queue
         => create_queue_with(&properties.properties());
     clCreateProgramWithILKHR(context: Context, il: Address, length: Size) [error] -> Program
-        => create(program(context, &[length]));
+        => create_from_code(context, &[(il, length)], true);
     clTerminateContextKHR(context: Context) => terminate(context);
     clGetKernelSuggestedLocalWorkSizeKHR(command_queue: Queue, kernel: Kernel, work_dim: Uint,
         global_work_offset: WorkSizes, global_work_size: WorkSizes, suggested_local_work_size: Address) => plain();
@@ -67,15 +67,15 @@ entry_points! {
         => replay(queues.slice(num_queues), command_buffer);
     clCommandNDRangeKernelKHR(command_buffer: CommandBuffer, command_queue: Queue, properties: Address, kernel: Kernel,
         work_dim: Uint, global_work_offset: WorkSizes, global_work_size: WorkSizes, local_work_size: WorkSizes)
-        [sync_points] => record(|work| work);
+        [sync_points] => record(|work| work.launches(work_items(work_dim, global_work_offset, global_work_size)));
 
     // cl_intel_unified_shared_memory
     clHostMemAllocINTEL(context: Context, properties: Address, size: Size, alignment: Uint) [error] -> Address
-        => allocate(size, IndirectAccess::HOST_USM, false);
+        => allocate(size, IndirectAccess::HOST_USM, Sharing::CoarseGrained);
     clDeviceMemAllocINTEL(context: Context, device: Device, properties: Address, size: Size, alignment: Uint) [error]
-        -> Address => allocate(size, IndirectAccess::DEVICE_USM, false);
+        -> Address => allocate(size, IndirectAccess::DEVICE_USM, Sharing::CoarseGrained);
     clSharedMemAllocINTEL(context: Context, device: Device, properties: Address, size: Size, alignment: Uint) [error]
-        -> Address => allocate(size, IndirectAccess::SHARED_USM, false);
+        -> Address => allocate(size, IndirectAccess::SHARED_USM, Sharing::CoarseGrained);
     clMemFreeINTEL(context: Context, ptr: Address) => free(Kind::Usm, context, ptr);
     clMemBlockingFreeINTEL(context: Context, ptr: Address) => free_blocking(context, ptr);
     clGetMemAllocInfoINTEL(context: Context, ptr: Address) [info] => query_allocation(context, ptr);

@@ -22,13 +22,13 @@ mod store;
 mod timeline;
 
 pub use calls::{
-    Accepted, Destruction, ExecInfo, Free, Graph, New, Particulars, PointerType, QueueTraits, Target, Ticket,
+    Accepted, Destruction, ExecInfo, Free, Graph, New, Particulars, PointerType, QueueTraits, Sharing, Target, Ticket,
     UnknownEffects,
 };
 pub use checks::{Hold, Op, Parameter, Purpose, RecentContext, Refusal};
 pub use quarantine::Deferred;
 pub use store::{
-    Activation, ArgumentType, Class, CommandId, ContextId, ContextTraits, Handle, Host, IndirectAccess, Region,
-    Settings, Span, Token,
+    Access, Activation, ArgumentType, Class, CommandId, ContextId, ContextTraits, Handle, Host, ImageLayout, IndirectAccess,
+    Intent, Mode, Region, Settings, Span, Token, WorkItems,
 };
 pub use timeline::{Action, Map, Order, Proof, Work};

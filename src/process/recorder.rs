@@ -38,7 +38,7 @@ pub struct Recorder {
     cells: Lock<Cells, { rank::CELLS }>,
     outlet: Lock<Outlet, { rank::OUTPUT }>,
     /// Taken under a domain's lock, so it is never held for long.
-    seen: Lock<FxHashMap<(Rule, Kind, SiteId, bool), Seen>, { rank::COUNTS }>,
+    seen: Lock<FxHashMap<Key, Seen>, { rank::COUNTS }>,
     skipped: Lock<(u64, Option<&'static Cell>), { rank::COUNTS }>,
     /// Those that threads have been allowed before they look again.
     calls: AtomicU64,
@@ -46,6 +46,9 @@ pub struct Recorder {
     /// The record has the sites up to this one.
     pub highest_site: AtomicU32,
 }
+
+/// What makes findings repeats of one. A doubtful one must not hide a surer one from the same stack.
+type Key = (Rule, Kind, SiteId, [bool; 2]);
 
 struct Seen {
     id: u32,
@@ -217,7 +220,7 @@ impl Recorder {
         if trace::listening() {
             trace::found(finding);
         }
-        let key = (finding.rule, finding.kind, finding.blamed.site, finding.uncertain);
+        let key = (finding.rule, finding.kind, finding.blamed.site, [finding.uncertain, finding.undecided]);
         let mut seen = self.seen.lock();
         let id = seen.len() as u32;
         let earlier = seen.entry(key).or_insert(Seen { id, count: 0, cell: None, is_error: false });
@@ -379,7 +382,7 @@ impl Host for Recorder {
     }
 
     fn has_reported(&self, rule: Rule, kind: Kind, site: SiteId) -> bool {
-        self.seen.lock().contains_key(&(rule, kind, site, false))
+        self.seen.lock().contains_key(&(rule, kind, site, [false; 2]))
     }
 
     fn outdate_pending(&self) {

@@ -97,7 +97,7 @@ impl Collector {
 
     /// For a process that was allowed not to finish.
     pub fn take_census(&mut self, process: &mut Process, census: &[Alive]) {
-        let severity = self.severity(process, Rule::Leak, false);
+        let severity = self.options.severity_of_rule(Rule::Leak, false, false);
         for &Alive { kind, count, bytes, ref stack } in census {
             let subject = Subject { rule: Rule::Leak, kind, test: stack.test.clone(), is_of_census: true };
             let at = self.add(process, subject, stack, count, bytes);
@@ -243,7 +243,7 @@ impl Collector {
         let test = process.test(&stack, &finding.witnesses, &mut self.resolver);
         let subject = Subject { rule: finding.rule, kind: finding.kind, test, is_of_census: false };
         let at = self.add(process, subject, &stack, finding.count, finding.bytes);
-        let severity = self.severity(process, finding.rule, finding.uncertain);
+        let severity = self.options.severity_of(finding, process.was_audited());
         let slot = &mut self.slots[at];
         // A certain occurrence outranks an uncertain one from the same line, and is told instead.
         if let Some(item) = slot.item.as_mut().filter(|item| severity > item.severity) {
@@ -274,7 +274,7 @@ impl Collector {
         let test = test.or_else(|| process.retaining_test(&stack, &leak.retains, &mut self.resolver));
         let subject = Subject { rule: Rule::Leak, kind: leak.kind, test, is_of_census: false };
         let at = self.add(process, subject, &stack, leak.count, leak.bytes);
-        let severity = self.severity(process, Rule::Leak, false);
+        let severity = self.options.severity_of_rule(Rule::Leak, false, false);
         let slot = &mut self.slots[at];
         slot.leak.add(leak, process, &mut self.resolver);
         if let Some(item) = &mut slot.item {
@@ -299,11 +299,6 @@ impl Collector {
             item.shares.push(Share { stack, process: process.number, program, count, bytes });
         }
         at
-    }
-
-    fn severity(&self, process: &Process, rule: Rule, uncertain: bool) -> Severity {
-        let was_audited = process.header.as_ref().is_some_and(|header| header.audit_driver);
-        self.options.severity_of_rule(rule, uncertain, was_audited)
     }
 }
 

@@ -60,6 +60,10 @@ impl Process {
         self.injection.iter().find_map(|step| if let Injection::Failed(failure) = step { Some(failure) } else { None })
     }
 
+    pub fn was_audited(&self) -> bool {
+        self.header.as_ref().is_some_and(|header| header.audit_driver)
+    }
+
     /// An empty stack for `SiteId::NONE`, and for a site that a damaged record has lost.
     pub fn stack(&mut self, id: SiteId, resolver: &mut Resolver) -> Arc<Stack> {
         let Some(site) = self.sites.get(&id) else { return Arc::default() };

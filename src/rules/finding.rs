@@ -26,12 +26,28 @@ pub struct Finding {
     pub bytes: u64,
     /// The specification allows a way to do this that clsan cannot see, so an error is only a warning.
     pub uncertain: bool,
+    /// clsan cannot tell whether it is a fault at all, so it is at most a note.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub undecided: bool,
     /// Calls by the thread that made the context. They name the test when the blamed call is on a worker thread.
     pub witnesses: Vec<SiteId>,
     pub surroundings: Picture,
     /// The handle or pointer that the finding is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handle: Option<u64>,
+    /// The earlier and the later command of a race.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unordered: Option<[RacingCommand; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RacingCommand {
+    /// As in [`Change::Enqueued`](super::Change::Enqueued).
+    pub serial: u64,
+    pub queue: Name,
+    /// The function that it launches.
+    pub kernel: Option<String>,
+    pub site: SiteId,
 }
 
 /// One line of a story: `text` then " by clFoo" and its stack, or `text` alone if there is no site.

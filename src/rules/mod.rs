@@ -6,7 +6,9 @@ mod kind;
 pub mod live;
 
 pub use change::Change;
-pub use finding::{Calls, Edge, Finding, Global, Kept, Leak, Node, Picture, Relation, SiteId, State, Step};
+pub use finding::{
+    Calls, Edge, Finding, Global, Kept, Leak, Node, Picture, RacingCommand, Relation, SiteId, State, Step,
+};
 pub use kind::{Bytes, Kind, Name};
 use serde::{Deserialize, Serialize};
 
@@ -98,6 +100,9 @@ rules! {
     HostMemoryFreed "host-memory-freed" Error
         "Host memory is freed that is the target of a pending command or the storage of a memory object"
         "wait for the commands and release the memory object first, or free its storage in a clSetMemObjectDestructorCallback callback";
+    Race "race" Error
+        "Two commands with no order between them touch the same bytes, and one writes"
+        "only an in-order queue, a wait list, a barrier or a wait orders two commands; the order of their enqueues does not";
     UseOfHeldObject "use-of-held-object" Warning
         "An object is used that only its children keep alive"
         "an object is invalid after its last release even if it still exists, and some drivers refuse it; keep a reference";

@@ -106,7 +106,7 @@ pub fn ran(times: DeviceTimes) {
 
 /// Told inside the offending call, on each occurrence.
 pub fn found(finding: &Finding) {
-    tell_finding(finding.rule, finding.uncertain, finding.kind, &finding.message);
+    tell_finding(finding.rule, |options| options.severity_of(finding, false), finding.kind, &finding.message);
 }
 
 pub fn leaked(leak: &Leak) {
@@ -115,12 +115,12 @@ pub fn leaked(leak: &Leak) {
         names.push("...".to_owned());
     }
     let message = format!("{} still owned at exit: {}", leak.kind.counted(leak.count), names.join(", "));
-    tell_finding(Rule::Leak, false, leak.kind, &message);
+    tell_finding(Rule::Leak, |options| options.severity_of_rule(Rule::Leak, false, false), leak.kind, &message);
 }
 
-fn tell_finding(rule: Rule, uncertain: bool, kind: Kind, message: &str) {
+fn tell_finding(rule: Rule, severity: impl FnOnce(&Options) -> Severity, kind: Kind, message: &str) {
     let Some(listeners) = listeners() else { return };
-    let severity = listeners.options.severity_of_rule(rule, uncertain, false);
+    let severity = severity(&listeners.options);
     if severity != Severity::Off {
         listeners.tell(&Event::Found(Found { rule, severity, kind, message }));
     }

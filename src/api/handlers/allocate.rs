@@ -4,12 +4,21 @@ use super::callbacks::Trigger;
 use super::create::is_out_of_memory;
 use crate::api::call::Call;
 use crate::api::{dispatch, driver};
-use crate::graph::{Action, Class, Free, Handle, IndirectAccess, Purpose};
+use crate::graph::{Action, Class, Free, Handle, IndirectAccess, Purpose, Sharing};
 use crate::rules::Kind;
 use opencl_sys as cl;
 
+/// `fine_grained` and `atomics` are the bits of `flags` that say so.
+fn sharing(flags: u64, fine_grained: u64, atomics: u64) -> Sharing {
+    match (flags & atomics, flags & fine_grained) {
+        (0, 0) => Sharing::CoarseGrained,
+        (0, _) => Sharing::FineGrained,
+        _ => Sharing::Atomics,
+    }
+}
+
 impl<'call> Call<'call> {
-    pub fn allocate(&mut self, size: usize, reached_by: IndirectAccess, has_atomics: bool) {
+    pub fn allocate(&mut self, size: usize, reached_by: IndirectAccess, sharing: Sharing) {
         self.take_stack();
         self.admit(Purpose::Use);
         // clSVMAlloc gives no reason.
@@ -18,24 +27,24 @@ impl<'call> Call<'call> {
         });
         let (context, start) = (self.argument(0), self.result as usize);
         if start != 0 {
-            self.graph(|graph, op| {
-                graph.allocate(op, context, start..start.saturating_add(size), reached_by, has_atomics)
-            });
+            self.graph(|graph, op| graph.allocate(op, context, start..start.saturating_add(size), reached_by, sharing));
         }
     }
 
     pub fn allocate_svm(&mut self, size: usize, flags: u64) {
-        self.allocate(size, IndirectAccess::SVM, flags & cl::CL_MEM_SVM_ATOMICS != 0);
+        self.allocate(
+            size,
+            IndirectAccess::SVM,
+            sharing(flags, cl::CL_MEM_SVM_FINE_GRAIN_BUFFER, cl::CL_MEM_SVM_ATOMICS),
+        );
     }
 
     pub fn allocate_svm_of_type(&mut self, context: Handle, size: usize, svm_type: u32) {
         let capabilities =
             self.if_owned(context, Class::Context).and_then(|context| driver::svm_capabilities(context, svm_type));
-        self.allocate(
-            size,
-            IndirectAccess::SVM,
-            capabilities.unwrap_or(0) & cl::CL_SVM_CAPABILITY_CONCURRENT_ATOMIC_ACCESS_KHR != 0,
-        );
+        let (fine_grained, atomics) =
+            (cl::CL_SVM_CAPABILITY_CONCURRENT_ACCESS_KHR, cl::CL_SVM_CAPABILITY_CONCURRENT_ATOMIC_ACCESS_KHR);
+        self.allocate(size, IndirectAccess::SVM, sharing(capabilities.unwrap_or(0), fine_grained, atomics));
     }
 
     /// # Safety

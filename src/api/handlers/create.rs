@@ -1,5 +1,6 @@
 //! The calls that make objects.
 
+use super::regions::image_layout;
 use crate::api::call::{Call, CallState, Row};
 use crate::api::driver::{self, Valid};
 use crate::api::types::{ImageDesc, Text, UintOut, Word, Words};
@@ -70,6 +71,9 @@ impl<'call> Call<'call> {
             let has_own_storage = new.source == self.argument(0);
             let bytes = self.made().filter(|_| has_own_storage).map_or(0, driver::memory_size);
             self.register(handle, &New { bytes, ..new });
+            if let Some(layout) = self.made().filter(|_| new.kind == Kind::Image).and_then(image_layout) {
+                self.graph(|graph, op| graph.lay_out_image(op, handle, layout));
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! From the arguments of a call that makes an object to what the graph needs to know of it.
 
-use crate::api::types::{Properties, Texts, Words};
-use crate::graph::{Handle, New, Particulars};
+use crate::api::types::{Properties, Words};
+use crate::graph::{Handle, Intent, New, Particulars};
 use crate::rules::Kind;
 use opencl_sys as cl;
 
@@ -13,22 +13,32 @@ pub fn buffer(context: Handle, flags: u64, size: usize, host_ptr: usize) -> New<
 #[inline]
 pub fn image(context: Handle, flags: u64, host_ptr: usize) -> New<'static> {
     let uses_host_ptr = flags & cl::CL_MEM_USE_HOST_PTR != 0 && host_ptr != 0;
-    New::of(Kind::Image, context).with(if uses_host_ptr {
-        Particulars::HostStorage(host_ptr)
-    } else {
-        Particulars::None
-    })
+    let particulars = if uses_host_ptr { Particulars::HostStorage(host_ptr) } else { Particulars::None };
+    New { intent: intent(flags), ..New::of(Kind::Image, context).with(particulars) }
+}
+
+#[inline]
+fn intent(flags: u64) -> Intent {
+    match flags & (cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY) {
+        cl::CL_MEM_READ_ONLY => Intent::ReadOnly,
+        cl::CL_MEM_WRITE_ONLY => Intent::WriteOnly,
+        _ => Intent::Any,
+    }
 }
 
 /// # Safety
 /// `info` is what `create_type` says.
-pub unsafe fn sub_buffer(parent: Handle, create_type: u32, info: Words) -> New<'static> {
+pub unsafe fn sub_buffer(parent: Handle, flags: u64, create_type: u32, info: Words) -> New<'static> {
     let [origin, size]: [usize; 2] = match create_type {
         // SAFETY: a region is two sizes.
         cl::CL_BUFFER_CREATE_TYPE_REGION => unsafe { info.read() }.unwrap_or_default(),
         _ => [0, 0],
     };
-    New { bytes: size as u64, ..New::of(Kind::SubBuffer, parent).with(Particulars::SubBuffer { origin }) }
+    New {
+        bytes: size as u64,
+        intent: intent(flags),
+        ..New::of(Kind::SubBuffer, parent).with(Particulars::SubBuffer { origin })
+    }
 }
 
 pub fn from_interop(kind: Kind, context: Handle) -> New<'static> {
@@ -63,18 +73,6 @@ pub fn program(context: Handle, sizes: &[usize]) -> New<'static> {
     let source_bytes =
         sizes.iter().fold(0u32, |sum, &size| sum.saturating_add(size.try_into().unwrap_or(u32::MAX))).into();
     New::of(Kind::Program, context).with(Particulars::Program { source_bytes })
-}
-
-/// # Safety
-/// Both lists are NULL or have `count` items.
-pub unsafe fn program_from_source(context: Handle, count: u32, strings: Texts, lengths: Words) -> New<'static> {
-    // SAFETY: the caller's promise. Only a string without a length is read as a C string.
-    let (strings, lengths) = unsafe { (strings.slice(count), lengths.slice(count)) };
-    let length = |nth: usize| match lengths.get(nth) {
-        None | Some(0) => strings[nth].get().map_or(0, |text| text.count_bytes()),
-        Some(&length) => length,
-    };
-    program(context, &(0..strings.len()).map(length).collect::<Vec<_>>())
 }
 
 pub fn command_buffer(source: Option<Handle>, queues: &[Handle]) -> New<'_> {

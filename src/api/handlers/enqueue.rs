@@ -4,7 +4,9 @@ use super::regions::{around_pixels, bytes, within_pixels};
 use crate::api::call::{Call, Row};
 use crate::api::driver::Valid;
 use crate::api::types::{Role, SizeOut};
-use crate::graph::{Accepted, Action, Class, Handle, Map, Order, Proof, Purpose, Region, Span, Ticket, Work};
+use crate::graph::{
+    Accepted, Access, Action, Class, Handle, Map, Mode, Order, Proof, Purpose, Region, Span, Ticket, Work,
+};
 use crate::rules::Kind;
 use opencl_sys as cl;
 
@@ -112,7 +114,8 @@ impl Call<'_> {
         let for_writing = flags & (cl::CL_MAP_WRITE | cl::CL_MAP_WRITE_INVALIDATE_REGION) != 0;
         let mapped =
             |pointer: usize| Map { memory, region, for_writing, host: pointer..pointer.saturating_add(host_bytes()) };
-        self.enqueue_work(&self.work(), Some(&mapped));
+        let mode = if for_writing { Mode::Writes } else { Mode::Reads };
+        self.enqueue_work(self.work().does(Action::Map(Access { memory, region, mode })), Some(&mapped));
     }
 
     pub fn map_image(&mut self, image: Handle, flags: u64, pixels: Region, pitches: [SizeOut; 2]) {
@@ -128,10 +131,13 @@ impl Call<'_> {
         image.map_or(Span::flat(base, 0), |image| within_pixels(base, image, pixels, pitches))
     }
 
+    pub fn read_image(&mut self, image: Handle, pixels: Region, pointer: usize, pitches: [usize; 2]) {
+        let target = self.span_of_pixels(pointer, image, pixels, pitches);
+        self.enqueue(|work| work.reads(image, pixels).downloads("ptr", target));
+    }
+
     pub fn write_image(&mut self, image: Handle, pixels: Region, pointer: usize, pitches: [usize; 2]) {
-        let is_blocking = self.work().is_blocking;
-        let source =
-            if is_blocking { Span::flat(pointer, 0) } else { self.span_of_pixels(pointer, image, pixels, pitches) };
+        let source = self.span_of_pixels(pointer, image, pixels, pitches);
         self.enqueue(|work| work.writes(image, pixels).uploads("ptr", source));
     }
 

@@ -2,8 +2,8 @@
 
 use crate::api::dispatch::{clGetImageInfo, clGetMemObjectInfo};
 use crate::api::driver::{self, Valid};
-use crate::api::types::Triple;
-use crate::graph::{Region, Span};
+use crate::api::types::{Triple, WorkSizes};
+use crate::graph::{ImageLayout, Region, Span, WorkItems};
 use opencl_sys as cl;
 
 /// The largest pixel of any format.
@@ -23,6 +23,39 @@ pub fn rect(origin: Triple, region: Triple, pitches: [usize; 2]) -> Region {
 
 pub fn pixels(origin: Triple, region: Triple) -> Region {
     Region::Pixels { origin: origin.get().unwrap_or_default(), size: region.get().unwrap_or_default() }
+}
+
+/// # Safety
+/// These are the arguments of a launch.
+#[inline]
+pub unsafe fn work_items(work_dim: u32, offsets: WorkSizes, sizes: WorkSizes) -> WorkItems {
+    // A test that passes too many dimensions on purpose need not have that many sizes.
+    let work_dim = if work_dim <= 3 { work_dim } else { 0 };
+    // SAFETY: each list is NULL or has a number for each dimension.
+    let (offsets, sizes) = unsafe { (offsets.slice(work_dim), sizes.slice(work_dim)) };
+    let (first, others) = offsets.split_first().unwrap_or((&0, &[]));
+    let count = sizes.first().copied().unwrap_or(0);
+    WorkItems { first: *first, count, has_other_offsets: others.iter().any(|&offset| offset != 0) }
+}
+
+/// `None` for an image with mipmaps, whose level a transfer may give past the three coordinates that we read.
+pub fn image_layout(image: Valid) -> Option<ImageLayout> {
+    let number = |name| driver::value::<usize>(&clGetImageInfo::ENTRY, image, name);
+    let or_one = |name| number(name).unwrap_or(0).max(1);
+    let pixel = number(cl::CL_IMAGE_ELEMENT_SIZE).filter(|&pixel| pixel > 0)?;
+    let (width, pitches) = (or_one(cl::CL_IMAGE_WIDTH), [cl::CL_IMAGE_ROW_PITCH, cl::CL_IMAGE_SLICE_PITCH].map(number));
+    let [row_pitch, slice_pitch] = pitches.map(Option::unwrap_or_default);
+    let (size, pitches) = match driver::value(&clGetMemObjectInfo::ENTRY, image, cl::CL_MEM_TYPE)? {
+        cl::CL_MEM_OBJECT_IMAGE1D | cl::CL_MEM_OBJECT_IMAGE1D_BUFFER => ([width, 1, 1], [0, 0]),
+        cl::CL_MEM_OBJECT_IMAGE1D_ARRAY => ([width, or_one(cl::CL_IMAGE_ARRAY_SIZE), 1], [slice_pitch, 0]),
+        cl::CL_MEM_OBJECT_IMAGE2D => ([width, or_one(cl::CL_IMAGE_HEIGHT), 1], [row_pitch, 0]),
+        cl::CL_MEM_OBJECT_IMAGE2D_ARRAY => {
+            ([width, or_one(cl::CL_IMAGE_HEIGHT), or_one(cl::CL_IMAGE_ARRAY_SIZE)], [row_pitch, slice_pitch])
+        }
+        _ => ([width, or_one(cl::CL_IMAGE_HEIGHT), or_one(cl::CL_IMAGE_DEPTH)], [row_pitch, slice_pitch]),
+    };
+    let levels: u32 = driver::value(&clGetImageInfo::ENTRY, image, cl::CL_IMAGE_NUM_MIP_LEVELS).unwrap_or(0);
+    (levels <= 1).then_some(ImageLayout { pixel, size, pitches })
 }
 
 fn size(pixels: Region) -> [usize; 3] {

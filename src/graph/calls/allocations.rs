@@ -20,6 +20,14 @@ pub struct Free {
     pub blocks: bool,
 }
 
+/// How far an allocation may be used by several parties at once.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sharing {
+    CoarseGrained,
+    FineGrained,
+    Atomics,
+}
+
 impl Graph {
     /// `reached_by` is the kind of indirect access that reaches it, which also tells SVM from USM.
     pub fn allocate(
@@ -28,7 +36,7 @@ impl Graph {
         context: Handle,
         range: Range<usize>,
         reached_by: IndirectAccess,
-        has_atomics: bool,
+        sharing: Sharing,
     ) {
         self.with_object(context, op, |context, op, parent| {
             if context.store[parent].is_deleted() {
@@ -41,7 +49,11 @@ impl Graph {
                 }
             }
             let kind = if reached_by == IndirectAccess::SVM { Kind::Svm } else { Kind::Usm };
-            let flags = if has_atomics { Flags::HAS_ATOMICS } else { Flags::empty() };
+            let flags = match sharing {
+                Sharing::CoarseGrained => Flags::empty(),
+                Sharing::FineGrained => Flags::FINE_GRAINED,
+                Sharing::Atomics => Flags::FINE_GRAINED | Flags::HAS_ATOMICS,
+            };
             let new = NewObject {
                 handle: range.start,
                 kind,

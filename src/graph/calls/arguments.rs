@@ -205,6 +205,7 @@ impl Context {
         let declared = match *declared {
             _ if handle == 0 => return Attempt::Done(self.replace(target, index, Value::Other)),
             Some(ArgumentType::Scalar) => return Attempt::Done(self.replace(target, index, Value::Other)),
+            Some(ArgumentType::Memory(_)) => Some(Class::Memory),
             Some(ArgumentType::Object(class)) => Some(class),
             Some(ArgumentType::Undisclosed) => None,
             None => return Attempt::NeedsType(store.traits.describes_arguments.then_some(store[target.kernel].handle)),
@@ -263,6 +264,7 @@ impl Context {
             object: store.id_of(slot),
             kind: store[slot].kind,
             site: op.site,
+            offset: 0,
             may_dangle: false,
             is_reported: false,
         }
@@ -301,6 +303,8 @@ impl Context {
         };
         let Some(slot) = slot else { return Value::Other };
         let may_dangle = of_type != PointerType::Svm || self.store[slot].kind == Kind::Usm;
-        Value::Object(Binding { may_dangle, is_reported, ..self.binding(op, target, slot) })
+        let offset = address.checked_sub(self.store[slot].handle).filter(|_| of_type != PointerType::DeviceAddress);
+        let offset = offset.and_then(|offset| offset.try_into().ok()).unwrap_or(u32::MAX);
+        Value::Object(Binding { offset, may_dangle, is_reported, ..self.binding(op, target, slot) })
     }
 }

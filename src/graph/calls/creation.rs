@@ -3,7 +3,8 @@
 use super::{Context, Graph};
 use crate::graph::checks::{Op, driver};
 use crate::graph::store::{
-    Class, ContextId, ContextTraits, Detail, Flags, Handle, Kernel, Memory, NewObject, ObjectId, Program, Queue, Slot,
+    Class, ContextId, ContextTraits, Detail, Flags, Handle, ImageLayout, Intent, Kernel, Memory, NewObject, ObjectId,
+    Program, Queue, Slot,
 };
 use crate::graph::timeline::Timeline;
 use crate::rules::{Change, Kind};
@@ -18,6 +19,8 @@ pub struct New<'a> {
     pub bytes: u64,
     /// It shares its storage or state with another API.
     pub is_interop: bool,
+    /// Of a memory object. One that is made from another has that one's, unless it has its own.
+    pub intent: Intent,
     pub particulars: Particulars<'a>,
 }
 
@@ -61,7 +64,7 @@ pub struct QueueTraits {
 
 impl<'a> New<'a> {
     pub const fn of(kind: Kind, source: Handle) -> Self {
-        New { kind, source, bytes: 0, is_interop: false, particulars: Particulars::None }
+        New { kind, source, bytes: 0, is_interop: false, intent: Intent::Any, particulars: Particulars::None }
     }
 
     pub const fn with(self, particulars: Particulars<'a>) -> Self {
@@ -161,6 +164,27 @@ impl Graph {
         });
     }
 
+    /// `layout` has the driver's pitches, which only mean something over a buffer.
+    pub fn lay_out_image(&self, op: &mut Op, image: Handle, mut layout: ImageLayout) {
+        self.with_object(image, op, |context, _, slot| {
+            let store = &mut context.store;
+            match store[slot].parent.map(|parent| &store[parent]) {
+                Some(parent) if matches!(parent.kind, Kind::Buffer | Kind::SubBuffer) => {}
+                // One plane of a planar image has another size than that.
+                Some(parent) if parent.kind == Kind::Image => {
+                    let shared = parent.memory().and_then(|memory| memory.image);
+                    let Some(shared) = shared.filter(|it| (it.pixel, it.size) == (layout.pixel, layout.size)) else {
+                        return;
+                    };
+                    layout = shared;
+                }
+                _ => layout.pitches = [0, 0],
+            }
+            let memory = store[slot].memory().copied().unwrap_or_default();
+            store[slot].detail = Some(Box::new(Detail::Memory(Memory { image: Some(layout), ..memory })));
+        });
+    }
+
     /// Makes a handle valid whose count is unknown: a platform, a root device, or an object that was made unseen.
     pub fn adopt(&self, op: &mut Op, handle: Handle, kind: Kind) {
         self.with_context(ContextId::NONE, op, |context, op| {
@@ -192,7 +216,13 @@ impl Graph {
 impl Context {
     #[inline]
     fn build(&mut self, op: &mut Op, handle: Handle, new: &New, source: Option<Slot>, mut flags: Flags) {
-        flags |= source.map_or(Flags::empty(), |source| self.store[source].flags & Flags::SHARED);
+        let inherited = source.map_or(Flags::empty(), |source| self.store[source].flags);
+        flags |= inherited & Flags::SHARED;
+        flags |= match new.intent {
+            Intent::Any => inherited & (Flags::READ_ONLY | Flags::WRITE_ONLY),
+            Intent::ReadOnly => Flags::READ_ONLY,
+            Intent::WriteOnly => Flags::WRITE_ONLY,
+        };
         flags.set(Flags::SHARED, new.is_interop || flags.contains(Flags::SHARED));
         let mut object = NewObject { handle, kind: new.kind, parent: source, bytes: new.bytes, flags, function: None };
         let detail = match new.particulars {
@@ -217,13 +247,13 @@ impl Context {
                 let commands = self.timeline.open_queue(traits.in_order);
                 Detail::Queue(Queue { commands, has_profiling: traits.has_profiling, devices: Vec::new() })
             }
-            Particulars::SubBuffer { origin } => Detail::Memory(Memory { offset: origin, host_storage: 0 }),
+            Particulars::SubBuffer { origin } => Detail::Memory(Memory { offset: origin, ..Memory::default() }),
             Particulars::HostStorage(host_storage) => {
                 object.flags |= Flags::SHARED;
                 object.parent = self.store.live_allocation_at(host_storage).or(source);
-                Detail::Memory(Memory { offset: 0, host_storage })
+                Detail::Memory(Memory { host_storage, ..Memory::default() })
             }
-            Particulars::Program { source_bytes } => Detail::Program(Program { source_bytes }),
+            Particulars::Program { source_bytes } => Detail::Program(Program { source_bytes, code: Vec::new() }),
             Particulars::Kernel { function } => {
                 object.function = Some(self.store.function_named(function));
                 Detail::Kernel(Kernel::default())

@@ -1,8 +1,8 @@
 //! The verdict at exit, and what else reads the whole graph.
 
 use super::Graph;
+use crate::graph::checks::Op;
 use crate::graph::checks::leaks::Leaks;
-use crate::graph::checks::{Op, pending_at_exit};
 use crate::graph::explain;
 use crate::graph::store::{ContextId, Handle};
 use crate::rules::{Finding, Kind, Leak, Name, Picture, Step};
@@ -12,7 +12,7 @@ impl Graph {
     pub fn judge_pending(&self, mut op: Op, tell: impl FnOnce(Vec<Finding>)) {
         let verdict = &self.shared.checks.pending_verdict;
         verdict.begin();
-        self.with_each_context(&mut op, |context, op| pending_at_exit::report(context, op));
+        self.with_each_context(&mut op, |context, op| context.checks.judge_pending(context, op));
         if op.has_findings() {
             tell(op.take_findings());
         }

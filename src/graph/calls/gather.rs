@@ -8,7 +8,7 @@ use crate::rules::Kind;
 pub struct Gatherer<'a> {
     pub shadow: &'a Shadow,
     pub command: &'a mut Command,
-    /// Whether the footprint gets the accesses.
+    /// Whether the footprint gets the accesses of kernels.
     pub wants_accesses: bool,
 }
 
@@ -45,8 +45,13 @@ impl Gatherer<'_> {
 
     #[inline]
     fn uses(&mut self, slot: Slot) {
+        self.command.hold(slot);
+        self.describes(slot);
+    }
+
+    #[inline]
+    fn describes(&mut self, slot: Slot) {
         let (store, command) = (&self.shadow.store, &mut *self.command);
-        command.hold(slot);
         command.is_shared |= store[slot].has(Flags::SHARED);
         // The pictures lead from a buffer to the events of its commands, or from the kernel if it has none.
         if command.subject.is_none_or(|subject| store[subject.slot].kind == Kind::Kernel) {
@@ -56,7 +61,7 @@ impl Gatherer<'_> {
 
     #[inline]
     fn accesses(&mut self, access: Access<Slot>) {
-        if self.wants_accesses {
+        if self.wants_accesses || access.mode != Mode::Unknown {
             self.command.footprint_mut().accesses.push(access);
         }
         if access.mode != Mode::Reads
@@ -74,7 +79,7 @@ impl Gatherer<'_> {
             let footprint = self.command.footprint_mut();
             (footprint.indirect, footprint.reaches_any_memory) = (footprint.indirect | arguments.indirect, true);
         }
-        for (_, value) in arguments.values() {
+        for (index, value) in arguments.values() {
             match value {
                 Value::Other => {}
                 Value::HostMemory => self.command.footprint_mut().reaches_any_memory = true,
@@ -82,7 +87,11 @@ impl Gatherer<'_> {
                     let Some(slot) = store.resolve(binding.object).filter(|&slot| !store[slot].is_deleted()) else {
                         continue;
                     };
-                    self.uses(slot);
+                    match index {
+                        Some(index) => self.command.hold_argument(slot, index as u16, binding.offset),
+                        None => self.command.hold(slot),
+                    }
+                    self.describes(slot);
                     if store[slot].is_memory() {
                         self.accesses(Access { memory: slot, region: Region::Whole, mode: Mode::Unknown });
                     }
@@ -95,11 +104,16 @@ impl Gatherer<'_> {
     fn replay(&mut self, recording: &Recording) {
         let store = &self.shadow.store;
         for launch in &recording.launches {
+            self.command.hold(launch.kernel);
+            self.command.footprint_mut().recorded_launches.push(launch.items);
             self.arguments(&launch.arguments);
         }
         for &access in &recording.accesses {
             self.uses(access.memory);
             self.accesses(access);
+        }
+        if !recording.pointers.is_empty() {
+            self.command.footprint_mut().pointers.extend_from_slice(&recording.pointers);
         }
         if !recording.host_writes.is_empty() {
             self.command.footprint_mut().host_writes.extend_from_slice(&recording.host_writes);
@@ -145,11 +159,16 @@ impl Gatherer<'_> {
     fn memory(&mut self, work: &Work) {
         let store = &self.shadow.store;
         for &Access { memory, region, mode } in work.accesses.iter().flatten() {
-            if (self.wants_accesses || self.command.is_shared)
-                && let Some(memory) = store.find_alive(memory)
-            {
+            if let Some(memory) = store.find_alive(memory) {
                 self.accesses(Access { memory, region, mode });
             }
+        }
+        for access in work.pointer_accesses() {
+            self.command.footprint_mut().pointers.push(access);
+        }
+        if let Action::Map(Access { memory, region, mode }) = work.action {
+            self.command.footprint_mut().mapped =
+                store.find_alive(memory).map(|memory| Access { memory, region, mode });
         }
         if let Some(range) = work.host_writes() {
             self.command.footprint_mut().host_writes.push(range);

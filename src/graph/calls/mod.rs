@@ -12,6 +12,7 @@ mod gather;
 mod handles;
 mod host_memory;
 mod later;
+mod programs;
 mod queries;
 mod recordings;
 mod references;
@@ -19,7 +20,7 @@ mod segments;
 mod unknown;
 mod waits;
 
-pub use allocations::Free;
+pub use allocations::{Free, Sharing};
 pub use arguments::{ExecInfo, PointerType, Target};
 pub use callbacks::Destruction;
 pub use creation::{New, Particulars, QueueTraits};

@@ -2,7 +2,7 @@
 
 use super::{Context, Graph};
 use crate::graph::checks::Op;
-use crate::graph::store::{Access, Handle, Launch, Recording, Slot};
+use crate::graph::store::{Access, Handle, Launch, Recording, Region, Slot, WorkItems};
 use crate::graph::timeline::Work;
 use crate::rules::Kind;
 
@@ -44,13 +44,19 @@ impl Graph {
                 if command != 0 {
                     recording.mutable_commands.insert(command, recording.launches.len());
                 }
-                recording.launches.push(Launch { kernel: slot, arguments });
+                // An update can give a mutable command any other work-items.
+                let items = if command == 0 { work.items } else { WorkItems::default() };
+                recording.launches.push(Launch { kernel: slot, arguments, items });
             }
             for &Access { memory, region, mode } in work.accesses.iter().flatten() {
                 recording.accesses.extend(store.find_alive(memory).map(|memory| Access { memory, region, mode }));
             }
             for slot in work.all_pointers().filter_map(|pointer| store.live_allocation_at(pointer.address)) {
                 recording.allocations.push((store.id_of(slot), store[slot].kind, op.site));
+            }
+            // For a recorded read of an image we have only a bound on the host memory.
+            if !work.accesses.iter().flatten().any(|access| matches!(access.region, Region::Pixels { .. })) {
+                recording.pointers.extend(work.pointer_accesses());
             }
             recording.host_writes.extend(work.host_writes());
             store[own].recording_mut().map(|place| *place = recording)

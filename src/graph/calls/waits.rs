@@ -85,7 +85,8 @@ impl Graph {
             let Shadow { store, timeline, .. } = &mut context.shadow;
             timeline.set_blocking(store, slot, false);
             store[slot].flags -= Flags::UNSET_USER_EVENT;
-            context.checks.user_event_set(&context.shadow, op, slot, is_error);
+            let unblocked = timeline.unblock(store.id_of(slot));
+            context.checks.user_event_set(&context.shadow, op, slot, is_error, &unblocked);
         });
     }
 }

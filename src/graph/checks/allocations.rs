@@ -162,9 +162,8 @@ fn indirect_user(shadow: &Shadow, slot: Slot) -> Option<CommandId> {
 fn report_users(shadow: &Shadow, op: &mut Op, slot: Slot, by: Option<CommandId>) -> bool {
     let Shadow { store, timeline, .. } = shadow;
     // If a user event holds back only the free, the application can wait for the user before it sets the event.
-    let may_outlast = |user, free| {
-        !timeline.is_ordered(user, free) && (!timeline.is_blocked(free) || timeline.is_blocked(user))
-    };
+    let may_outlast =
+        |user, free| !timeline.is_ordered(user, free) && (!timeline.is_blocked(free) || timeline.is_blocked(user));
     let mut users = timeline.users_of_family(store, slot);
     users.retain(|&user| !timeline[user].never_runs && by.is_none_or(|by| may_outlast(user, by)));
     let Some(&last) = users.last() else { return false };

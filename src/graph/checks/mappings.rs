@@ -196,7 +196,7 @@ impl Mappings {
 
     #[inline]
     pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId) {
-        if let Some(footprint) = &shadow.timeline[id].footprint {
+        if let Some(footprint) = shadow.timeline[id].footprint.as_ref().filter(|_| !self.is_empty()) {
             self.check_accesses(shadow, op, id, &footprint.accesses);
         }
     }

@@ -18,6 +18,7 @@ mod loans;
 mod mappings;
 mod op;
 pub mod pending_at_exit;
+mod races;
 mod shadow;
 mod shared_storage;
 mod user_events;
@@ -51,6 +52,7 @@ pub struct Checks {
     loans: loans::Loans,
     mappings: mappings::Mappings,
     shared_storage: shared_storage::SharedStorage,
+    races: races::Races,
     user_events: user_events::UserEvents,
 }
 
@@ -66,6 +68,7 @@ impl Checks {
             loans: loans::Loans::new(&process.loans),
             mappings: Default::default(),
             shared_storage: Default::default(),
+            races: Default::default(),
             user_events: Default::default(),
         }
     }
@@ -115,6 +118,7 @@ impl Checks {
         self.census.deleted(shadow, slot);
         self.loans.deleted(shadow, op, slot);
         self.mappings.deleted(shadow, slot);
+        self.races.deleted(shadow, slot);
         self.shared_storage.deleted(slot);
         self.user_events.closed(shadow, slot);
     }
@@ -124,7 +128,12 @@ impl Checks {
         self.loans.deleted(shadow, op, slot);
     }
 
-    /// Whether commands must come with the accesses of their footprint, which most programs need not pay for.
+    /// A program without kernels is about to be built.
+    pub fn rebuilt(&mut self, shadow: &Shadow, program: Slot) {
+        self.races.rebuilt(shadow, program);
+    }
+
+    /// Whether launches must come with the accesses of their footprint, which most programs need not pay for.
     pub fn want_accesses(&self) -> bool {
         !self.mappings.is_empty() || self.loans.has_storages()
     }
@@ -153,6 +162,7 @@ impl Checks {
         self.loans.enqueued(shadow, op, &self.mappings, work, id);
         self.shared_storage.enqueued(shadow, op, &self.loans, id);
         self.mappings.enqueued(shadow, op, id);
+        self.races.enqueued(shadow, op, work, id);
         if let Action::Unmap { memory, pointer } = work.action
             && let Some(host) = self.mappings.unmap(shadow, op, id, memory, pointer)
         {
@@ -171,6 +181,9 @@ impl Checks {
         map: Option<&Map>,
         has_ended: bool,
     ) {
+        if let Some(finding) = self.races.answered(id) {
+            op.add_finding(finding);
+        }
         if let Some(map) = map {
             self.mappings.map(shadow, op, id, map);
             self.loans.mapped(shadow, map);
@@ -186,6 +199,7 @@ impl Checks {
 
     /// The driver has refused the command, which is about to be retired.
     pub fn withdrawn(&mut self, shadow: &Shadow, work: &Work, id: CommandId) {
+        self.races.withdrawn(id);
         if let Action::Unmap { memory, .. } = work.action {
             self.mappings.reopen(shadow, memory, id);
         }
@@ -248,16 +262,29 @@ impl Checks {
         self.mappings.excuse_pending_maps(shadow);
     }
 
-    /// A user event has got its status.
-    pub fn user_event_set(&mut self, shadow: &Shadow, op: &mut Op, event: Slot, is_error: bool) {
+    /// A user event has got its status, and nothing holds the commands that are `unblocked` back any more.
+    pub fn user_event_set(
+        &mut self,
+        shadow: &Shadow,
+        op: &mut Op,
+        event: Slot,
+        is_error: bool,
+        unblocked: &[CommandId],
+    ) {
+        self.races.unblocked(shadow, op, unblocked);
         self.user_events.closed(shadow, event);
         if !is_error {
             self.allocations.user_event_completed(shadow, op);
         }
     }
 
+    /// The process begins to exit.
+    pub fn judge_pending(&self, shadow: &Shadow, op: &mut Op) {
+        pending_at_exit::report(shadow, op, |id| self.races.has_named(id));
+    }
+
     pub fn exit(&mut self, shadow: &Shadow, op: &mut Op, leaks: &mut leaks::Leaks) {
-        pending_at_exit::report(shadow, op);
+        self.judge_pending(shadow, op);
         leaks.add(shadow, |slot| self.growth.test_site(slot));
     }
 

@@ -30,14 +30,16 @@ impl Verdict {
     }
 }
 
-pub fn report(shadow: &Shadow, op: &mut Op) {
+/// The wait that cures a command which `is_in_race` also covers all that this command follows.
+pub(super) fn report(shadow: &Shadow, op: &mut Op, is_in_race: impl Fn(CommandId) -> bool) {
     let Shadow { store, timeline, .. } = shadow;
     if store.id == ContextId::NONE {
         return;
     }
     for list in timeline.lists() {
         let is_unfinished = |&id: &CommandId| timeline[id].order == Order::Work && !timeline[id].never_runs;
-        let commands: Vec<_> = timeline.newest_first(list).filter(is_unfinished).collect();
+        let unexcused = timeline.newest_first(list).take_while(|&id| !(timeline[list].in_order && is_in_race(id)));
+        let commands: Vec<_> = unexcused.filter(|&id| !is_in_race(id)).filter(is_unfinished).collect();
         let Some(queue) = commands.first().map(|&id| timeline[id].queue) else { continue };
         let count = plural(commands.len() as u64, "command");
         let message = format!("the process ends with {count} on {} that nobody waited for", title(store, queue));

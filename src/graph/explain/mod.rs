@@ -85,9 +85,11 @@ pub fn bare_finding(rule: Rule, kind: Kind, message: String, verb: &str, site: S
         count: 1,
         bytes: 0,
         uncertain: false,
+        undecided: false,
         witnesses: Vec::new(),
         surroundings: Picture::default(),
         handle: None,
+        unordered: None,
     }
 }
 

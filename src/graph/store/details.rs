@@ -1,11 +1,12 @@
 //! What only some kinds of object have.
 
 use super::ids::{CommandId, ObjectId, QueueSlot, Slot};
-use super::region::Access;
+use super::region::{Access, ImageLayout, Mode, Span, WorkItems};
 use super::{Class, Handle, Object};
 use crate::rules::{Kind, SiteId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 pub enum Detail {
     /// The sub-devices that it holds, which belong to no context.
@@ -34,7 +35,7 @@ macro_rules! accessors {
 accessors! {
     Queue(Queue): queue;
     Memory(Memory): memory;
-    Program(Program): program;
+    Program(Program): program program_mut;
     Kernel(Kernel): kernel kernel_mut;
     Allocation(Allocation): allocation allocation_mut;
     CommandBuffer(Recording): recording recording_mut;
@@ -53,11 +54,33 @@ pub struct Memory {
     pub offset: usize,
     /// The `CL_MEM_USE_HOST_PTR` address, or 0.
     pub host_storage: usize,
+    /// Of an image, if we know where its pixels are.
+    pub image: Option<ImageLayout>,
 }
 
 pub struct Program {
     /// Of the source, the IL or the binaries.
     pub source_bytes: u64,
+    /// A linked program has that of each input, and one from a binary has none.
+    pub code: Vec<Code>,
+}
+
+/// A copy of a program's source or IL. By the time that it is needed, the driver may have deleted the program.
+#[derive(Clone)]
+pub struct Code {
+    pub bytes: Arc<[u8]>,
+    pub is_il: bool,
+    /// Of its latest build.
+    pub options: Box<[u8]>,
+}
+
+/// What kernels do with some memory, by its flags or by the qualifiers of a parameter.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Intent {
+    #[default]
+    Any,
+    ReadOnly,
+    WriteOnly,
 }
 
 bitflags::bitflags! {
@@ -86,6 +109,7 @@ pub struct Allocation {
 /// What a pointer-sized argument is, by the driver's account.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ArgumentType {
+    Memory(Intent),
     Object(Class),
     Scalar,
     /// The driver does not say, so bytes that equal a known handle are that handle.
@@ -127,6 +151,8 @@ pub struct Binding {
     pub object: ObjectId,
     pub kind: Kind,
     pub site: SiteId,
+    /// How far into the object a pointer is, or `u32::MAX` if that is unknown or too far.
+    pub offset: u32,
     /// It was set as a pointer that may dangle as long as the kernel does not use it.
     pub may_dangle: bool,
     /// The fault was reported when the argument was set.
@@ -166,10 +192,12 @@ pub struct Recording {
     pub accesses: Vec<Access<Slot>>,
     pub allocations: Vec<(ObjectId, Kind, SiteId)>,
     pub host_writes: Vec<Range<usize>>,
+    pub pointers: Vec<(Span, Mode)>,
 }
 
 #[derive(Clone)]
 pub struct Launch {
     pub kernel: Slot,
     pub arguments: Arguments,
+    pub items: WorkItems,
 }

@@ -62,7 +62,7 @@ pub struct Token {
 }
 
 /// It stops resolving when the command is retired. Ids sort by age.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CommandId {
     /// Rises with each enqueue, is unique in the process, and is never 0.
     pub serial: u64,

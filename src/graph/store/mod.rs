@@ -14,15 +14,17 @@ mod test_sites;
 
 pub use class::{Class, Handle};
 pub use details::{
-    Allocation, ArgumentType, Arguments, Binding, Detail, IndirectAccess, Kernel, Launch, Memory, Program, Queue,
-    Recording, Value,
+    Allocation, ArgumentType, Arguments, Binding, Code, Detail, IndirectAccess, Intent, Kernel, Launch, Memory,
+    Program, Queue, Recording, Value,
 };
-pub use ids::{ChainSlot, CommandId, CommandSlot, ContextId, FunctionSlot, ObjectId, PerObject, QueueSlot, Slot, Token};
+pub use ids::{
+    ChainSlot, CommandId, CommandSlot, ContextId, FunctionSlot, ObjectId, PerObject, QueueSlot, Slot, Token,
+};
 pub use index::Location;
 pub use intervals::Intervals;
 pub use object::{Flags, Object};
 pub use process::{Activation, Host, Process, Settings};
-pub use region::{Access, Mode, Region, Span, overlap};
+pub use region::{Access, ImageLayout, Mode, Region, Span, WorkItems, overlap};
 
 use crate::rules::{Kind, SiteId};
 use lookup::Hints;

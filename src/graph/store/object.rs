@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Default, PartialEq)]
-    pub struct Flags: u16 {
+    pub struct Flags: u32 {
         const DELETED = 1;
         /// Its count is unknown or has no meaning: a platform, a root device, an adopted object.
         const UNCOUNTED = 1 << 1;
@@ -35,6 +35,11 @@ bitflags::bitflags! {
         const HAS_ATOMICS = 1 << 12;
         /// A queue whose commands have ended when their enqueue returns.
         const RUNS_ON_CALLER = 1 << 13;
+        /// Memory that kernels only read, or only write.
+        const READ_ONLY = 1 << 16;
+        const WRITE_ONLY = 1 << 17;
+        /// SVM that several commands and the host may use at once.
+        const FINE_GRAINED = 1 << 18;
     }
 }
 

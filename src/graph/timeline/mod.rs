@@ -10,7 +10,8 @@ mod work;
 pub use work::{Action, Map, Order, Pointer, Work};
 
 use crate::graph::store::{
-    Access, ChainSlot, CommandId, CommandSlot, Flags, FunctionSlot, IndirectAccess, ObjectId, QueueSlot, Slot, Store,
+    Access, ChainSlot, CommandId, CommandSlot, Flags, FunctionSlot, IndirectAccess, Mode, ObjectId, QueueSlot, Slot,
+    Span, Store, WorkItems,
 };
 use crate::rules::SiteId;
 use blocked::Blocked;
@@ -47,6 +48,7 @@ pub struct Command {
     /// The object that stands for it in a picture: its first memory object, or else its kernel.
     pub subject: Option<ObjectId>,
     pub function: Option<FunctionSlot>,
+    pub items: WorkItems,
     /// It uses an object with [`Flags::SHARED`].
     pub is_shared: bool,
     /// It follows every earlier command of its queue, even if that is out of order.
@@ -57,6 +59,7 @@ pub struct Command {
     barrier: Option<CommandId>,
     chain: ChainSlot,
     clock: Clock,
+    /// Each kernel comes before its arguments.
     pub holds: SmallVec<[Hold; 6]>,
     /// The pending commands that it waits for.
     pub after: SmallVec<[CommandId; 2]>,
@@ -68,13 +71,28 @@ pub struct Hold {
     pub object: Slot,
     /// The command that held the object before this one, which may have been retired.
     previous_user: Option<CommandSlot>,
+    /// If it is a kernel's argument, the index and [`Binding::offset`](crate::graph::store::Binding::offset).
+    index: u16,
+    offset: u32,
+}
+
+impl Hold {
+    /// The index of the kernel argument that it is, and how far into the object that points.
+    pub fn argument(&self) -> Option<(u16, usize)> {
+        (self.offset != u32::MAX).then_some((self.index, self.offset as usize))
+    }
 }
 
 /// The memory that a command touches. Most commands need none.
 #[derive(Default)]
 pub struct Footprint {
-    /// Only gathered while a check wants them.
-    pub accesses: Vec<Access<Slot>>,
+    /// Those of kernels are only gathered while a check wants them.
+    pub accesses: SmallVec<[Access<Slot>; 1]>,
+    /// The host memory, SVM and USM that transfers read and write.
+    pub pointers: SmallVec<[(Span, Mode); 1]>,
+    pub mapped: Option<Access<Slot>>,
+    /// For each kernel that a replay holds.
+    pub recorded_launches: Vec<WorkItems>,
     pub host_writes: Vec<Range<usize>>,
     pub indirect: IndirectAccess,
     /// It can follow pointers that we have not seen.
@@ -128,6 +146,7 @@ impl Command {
             event: None,
             subject: None,
             function: None,
+            items: work.items,
             is_shared: false,
             follows_all: matches!(work.order, Order::Marker | Order::Barrier) && work.waits.is_empty(),
             never_runs: false,
@@ -142,14 +161,19 @@ impl Command {
 
     #[inline]
     pub fn hold(&mut self, object: Slot) {
-        self.holds.push(Hold { object, previous_user: None });
+        self.hold_argument(object, 0, u32::MAX);
+    }
+
+    #[inline]
+    pub fn hold_argument(&mut self, object: Slot, index: u16, offset: u32) {
+        self.holds.push(Hold { object, previous_user: None, index, offset });
     }
 
     pub fn held(&self) -> impl Iterator<Item = Slot> + '_ {
         self.holds.iter().map(|hold| hold.object)
     }
 
-    #[cold]
+    #[inline(never)]
     pub fn footprint_mut(&mut self) -> &mut Footprint {
         self.footprint.get_or_insert_default()
     }

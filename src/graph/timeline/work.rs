@@ -1,6 +1,6 @@
 //! A command as the application describes it. The same describes one that a command buffer records.
 
-use crate::graph::store::{Access, CommandId, Handle, Mode, Region, Span};
+use crate::graph::store::{Access, CommandId, Handle, Mode, Region, Span, WorkItems};
 use std::ops::Range;
 
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub struct Work<'a> {
     pub is_blocking: bool,
     pub order: Order,
     pub action: Action<'a>,
+    /// Of a launch.
+    pub items: WorkItems,
     pub accesses: [Option<Access<Handle>>; 2],
     /// Host memory, SVM or USM that the command reads, if not at once then after the call has returned.
     pub source: Option<(Pointer, Span)>,
@@ -44,6 +46,7 @@ pub enum Order {
 pub enum Action<'a> {
     #[default]
     None,
+    Map(Access<Handle>),
     Unmap {
         memory: Handle,
         pointer: usize,
@@ -103,6 +106,17 @@ impl<'a> Work<'a> {
             Action::RunHostCode => Some(0..usize::MAX),
             _ => self.target.as_ref().map(|(_, span)| span.hull()),
         }
+    }
+
+    /// The host memory, SVM or USM that it reads and writes.
+    pub fn pointer_accesses(&self) -> impl Iterator<Item = (Span, Mode)> {
+        let source = self.source.map(|(_, span)| (span, Mode::Reads));
+        source.into_iter().chain(self.target.map(|(_, span)| (span, Mode::Writes)))
+    }
+
+    pub fn launches(&mut self, items: WorkItems) -> &mut Self {
+        self.items = items;
+        self
     }
 
     pub fn reads(&mut self, memory: Handle, region: Region) -> &mut Self {
