@@ -82,7 +82,7 @@ entry_points! {
     #[hot] clRetainEvent(event: Event) => retain();
     #[hot] clReleaseEvent(event: Event) => release();
     clGetEventProfilingInfo(event: Event) [info] => query_profiling(event);
-    clFlush(command_queue: Queue) => plain();
+    clFlush(command_queue: Queue) => flush(command_queue);
     clFinish(command_queue: Queue) => finish(command_queue);
     clEnqueueReadBuffer(command_queue: Queue, buffer: Mem, blocking_read: Blocking, offset: Size, size: Size,
         ptr: Address) [events]

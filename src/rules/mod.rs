@@ -118,6 +118,9 @@ rules! {
     UseWhileMapped "use-while-mapped" Warning
         "A command conflicts with an open mapping"
         "unmap first, and order the command after the unmap with an in-order queue or a wait list";
+    MissingFlush "missing-flush" Warning
+        "A wait, or a loop of status queries, depends on a queue that nothing has flushed"
+        "a driver need not start commands before a flush; a wait only flushes the queues that it names, and a query none";
     BlockingCallInCallback "blocking-call-in-callback" Warning
         "A callback makes a call that may block"
         "a callback may run on the thread that the driver needs to make progress; hand the work to another thread";

@@ -142,6 +142,10 @@ impl<'call> Call<'call> {
     }
 
     fn learn_status(&mut self, event: Handle, status: i32) {
+        if self.graph(|graph, op| graph.watches_polls(op, event)) {
+            self.take_stack();
+            self.graph(|graph, op| graph.polled(op, event, status <= cl::CL_COMPLETE));
+        }
         if status <= cl::CL_COMPLETE {
             self.graph(|graph, op| {
                 graph.event_ended(op, event, if status < 0 { Proof::Aborted } else { Proof::Notice })

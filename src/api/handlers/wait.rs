@@ -9,6 +9,13 @@ use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
 impl Call<'_> {
+    pub fn flush(&mut self, queue: Handle) {
+        if self.admit(Purpose::Use) {
+            self.graph(|graph, op| graph.flush(op, queue));
+        }
+        self.forward();
+    }
+
     pub fn finish(&mut self, queue: Handle) {
         self.take_stack();
         self.may_block();
@@ -37,7 +44,10 @@ impl Call<'_> {
                         .filter(|&event| driver::retain_event(event)),
                 );
             }
-            self.graph(|graph, op| waits.extend(events.iter().filter_map(|&event| graph.before_wait(op, event))));
+            self.graph(|graph, op| {
+                waits.extend(events.iter().filter_map(|&event| graph.before_wait(op, event)));
+                graph.begin_wait(op, &waits);
+            });
         }
         self.forward();
         let proof = match self.status {

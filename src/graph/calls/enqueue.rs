@@ -120,6 +120,10 @@ impl Context {
             self.note_blocked_command(op, id);
         }
         self.checks.enqueued(&self.shadow, op, work, id);
+        if work.is_blocking {
+            self.flush(op, queue);
+            self.checks.wait_begins(&self.shadow, op, [id].into_iter());
+        }
         match work.action {
             Action::Free { pointers, by_callback } => self.enqueue_frees(op, id, pointers, by_callback),
             Action::SignalSemaphores => self.note_signal(id),

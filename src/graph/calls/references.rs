@@ -23,6 +23,9 @@ impl Graph {
     #[inline]
     pub fn release(&self, op: &mut Op, handle: Handle, class: Class) {
         self.with_object(handle, op, |context, op, slot| {
+            if class == Class::Queue {
+                context.flush(op, slot);
+            }
             let object = &mut context.store[slot];
             if object.has(Flags::UNCOUNTED) || !class.admits(object.kind) {
                 return;

@@ -2,7 +2,7 @@
 
 use super::{Context, Graph};
 use crate::graph::checks::{Later, Op, Shadow};
-use crate::graph::store::{CommandId, Flags, Handle, Slot, Token};
+use crate::graph::store::{CommandId, Flags, Handle, QueueSlot, Slot, Token};
 use crate::graph::timeline::Proof;
 use crate::rules::Kind;
 
@@ -21,9 +21,16 @@ pub struct Wait {
 }
 
 impl Graph {
+    pub fn flush(&self, op: &mut Op, queue: Handle) {
+        self.with_object(queue, op, Context::flush);
+    }
+
     pub fn before_finish(&self, op: &mut Op, queue: Handle) -> Option<Finish> {
         self.with_object(queue, op, |context, op, slot| {
             context.checks.before_wait(&context.shadow, op);
+            if let Some(list) = context.flush(op, slot) {
+                context.checks.wait_begins(&context.shadow, op, context.shadow.timeline.last_commands(list));
+            }
             context.trim_quarantine(op);
             Finish { queue: context.store.token(slot), last_serial: context.timeline.last_serial() }
         })
@@ -51,6 +58,17 @@ impl Graph {
         })?
     }
 
+    /// After `before_wait` for each event of one call.
+    pub fn begin_wait(&self, op: &mut Op, waits: &[Wait]) {
+        let Some(first) = waits.first().map(|wait| wait.event.context) else { return };
+        self.with_context(first, op, |Context { shadow, checks, .. }, op| {
+            let waits = waits.iter().filter(|wait| wait.event.context == first);
+            let commands = waits.filter_map(|wait| wait.command).filter(|&id| shadow.timeline.get(id).is_some());
+            commands.clone().for_each(|id| checks.flushed(shadow, op, shadow.timeline[id].list));
+            checks.wait_begins(shadow, op, commands);
+        });
+    }
+
     /// `proof` is `None` if the driver refused to wait.
     pub fn after_wait(&self, op: &mut Op, wait: Wait, proof: Option<Proof>) {
         self.with_token(wait.event, op, |context, op, event| {
@@ -64,6 +82,20 @@ impl Graph {
                 }
             }
             context.drop_work_hold(op, event);
+        });
+    }
+
+    /// Whether a query of the event's status must be told to `polled`, with its stack.
+    pub fn watches_polls(&self, op: &mut Op, event: Handle) -> bool {
+        let watches = self.with_object(event, op, |context, op, slot| {
+            context.command_of(slot).is_some_and(|id| context.checks.watches_polls(context, op, id))
+        });
+        watches == Some(true)
+    }
+
+    pub fn polled(&self, op: &mut Op, event: Handle, has_ended: bool) {
+        self.with_object(event, op, |context, op, slot| {
+            context.command_of(slot).inspect(|&id| context.checks.polled(&context.shadow, op, id, has_ended))
         });
     }
 
@@ -92,6 +124,18 @@ impl Graph {
 }
 
 impl Context {
+    /// Returns the queue's commands, if it is a queue.
+    #[inline]
+    pub(super) fn flush(&mut self, op: &mut Op, queue: Slot) -> Option<QueueSlot> {
+        let list = self.store[queue].queue()?.commands;
+        self.checks.flushed(&self.shadow, op, list);
+        Some(list)
+    }
+
+    fn command_of(&self, event: Slot) -> Option<CommandId> {
+        self.timeline.at(self.store[event].command).filter(|_| self.store[event].kind == Kind::Event)
+    }
+
     fn trim_quarantine(&mut self, op: &mut Op) {
         let Shadow { store, quarantine, .. } = &mut self.shadow;
         quarantine.trim(store, &mut op.due);

@@ -9,6 +9,7 @@ mod backlog;
 pub mod callbacks;
 mod census;
 pub mod driver;
+mod flushes;
 mod growth;
 pub mod handles;
 pub mod host_memory;
@@ -28,9 +29,10 @@ pub use loans::Hold;
 pub use op::{Later, Op, RecentContext, Refusal};
 pub use shadow::Shadow;
 
-use crate::graph::store::{CommandId, Slot};
+use crate::graph::store::{CommandId, QueueSlot, Slot};
 use crate::graph::timeline::{Action, Command, Map, Proof, Work};
 use std::ops::Range;
+use crate::rules::Kind;
 
 /// What the checks keep for the whole process.
 #[derive(Default)]
@@ -47,6 +49,7 @@ pub struct Checks {
     allocations: allocations::QueuedFrees,
     backlog: backlog::Backlog,
     census: census::Census,
+    flushes: flushes::Flushes,
     growth: growth::Growth,
     host_memory: host_memory::HostMemory,
     loans: loans::Loans,
@@ -63,6 +66,7 @@ impl Checks {
             allocations: Default::default(),
             backlog: Default::default(),
             census: Default::default(),
+            flushes: Default::default(),
             growth: growth::Growth::new(&process.trends),
             host_memory: host_memory::HostMemory::new(&process.transfer_clock),
             loans: loans::Loans::new(&process.loans),
@@ -82,6 +86,9 @@ impl Checks {
     #[inline]
     pub fn created(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         self.census.created(shadow, slot);
+        if shadow.store[slot].kind == Kind::Queue {
+            self.flushes.queue_created(shadow, slot);
+        }
         self.growth.created(shadow, op, slot);
         self.loans.created(shadow, op, &self.mappings, slot);
     }
@@ -163,6 +170,10 @@ impl Checks {
         self.shared_storage.enqueued(shadow, op, &self.loans, id);
         self.mappings.enqueued(shadow, op, id);
         self.races.enqueued(shadow, op, work, id);
+        if !shadow.timeline.runs_alone(shadow.timeline[id].list) {
+            self.flushes.enqueued_among_others(shadow, id);
+            self.races.enqueued_among_others(shadow, op, id);
+        }
         if let Action::Unmap { memory, pointer } = work.action
             && let Some(host) = self.mappings.unmap(shadow, op, id, memory, pointer)
         {
@@ -216,6 +227,27 @@ impl Checks {
     #[inline]
     pub fn before_wait(&mut self, shadow: &Shadow, op: &mut Op) {
         self.loans.check_frames(shadow, op);
+    }
+
+    /// By `clFlush`, or by a call that implies one.
+    #[inline]
+    pub fn flushed(&mut self, shadow: &Shadow, op: &Op, list: QueueSlot) {
+        self.flushes.flushed(shadow, op, list);
+    }
+
+    /// The thread is about to block until these pending commands have ended. It has flushed their queues.
+    #[inline]
+    pub fn wait_begins(&mut self, shadow: &Shadow, op: &mut Op, commands: impl Iterator<Item = CommandId> + Clone) {
+        self.flushes.wait_begins(shadow, op, commands);
+    }
+
+    /// Whether a query of this pending command's status must be `polled`, with its stack.
+    pub fn watches_polls(&self, shadow: &Shadow, op: &Op, id: CommandId) -> bool {
+        self.flushes.depends_on_unflushed(shadow, op, id)
+    }
+
+    pub fn polled(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, has_ended: bool) {
+        self.flushes.polled(shadow, op, id, has_ended);
     }
 
     /// The application has waited, or learnt in another way that something has ended.

@@ -43,6 +43,8 @@ pub struct Command {
     previous: Option<CommandSlot>,
     next: Option<CommandSlot>,
     pub site: SiteId,
+    /// The one that enqueued it.
+    pub thread: u32,
     pub order: Order,
     pub event: Option<Slot>,
     /// The object that stands for it in a picture: its first memory object, or else its kernel.
@@ -142,6 +144,7 @@ impl Command {
             previous: None,
             next: None,
             site,
+            thread: 0,
             order: work.order,
             event: None,
             subject: None,
@@ -259,6 +262,12 @@ impl Timeline {
         std::iter::successors(self.at(self[list].newest), |&id| self.at(self[id].previous))
     }
 
+    /// The pending commands of a queue, without those that plainly come before one of these.
+    pub fn last_commands(&self, list: QueueSlot) -> impl Iterator<Item = CommandId> + Clone + '_ {
+        let follows_queue = move |id: CommandId| self[list].in_order || self[id].follows_all;
+        std::iter::successors(self.at(self[list].newest), move |&id| self.at(self[id].previous).filter(|_| !follows_queue(id)))
+    }
+
     pub fn lists(&self) -> impl Iterator<Item = QueueSlot> + use<> {
         (0..self.queues.len()).map(QueueSlot::new)
     }
@@ -301,7 +310,7 @@ impl Timeline {
         store[command.queue].work += 1;
         let queue = &mut self.queues[command.list.index()];
         (command.serial, command.previous, command.barrier) = (id.serial, queue.newest, queue.barrier);
-        command.chain = queue.chain;
+        (command.chain, command.thread) = (queue.chain, thread);
         let list = command.list;
         if command.order == Order::Barrier {
             queue.barrier = Some(id);

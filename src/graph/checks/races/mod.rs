@@ -50,13 +50,10 @@ impl Races {
         if work.order == Order::Handover || command.is_shared || op.names_other_context {
             self.note_unseen_order(shadow, op, work, id);
         }
-        if !shadow.timeline.runs_alone(command.list) {
-            self.compare_new(shadow, op, id);
-        }
     }
 
     #[inline(never)]
-    fn compare_new(&mut self, shadow: &Shadow, op: &Op, id: CommandId) {
+    pub fn enqueued_among_others(&mut self, shadow: &Shadow, op: &Op, id: CommandId) {
         // We know neither the order of an adopted queue nor what adopted objects share.
         if shadow.store.id == ContextId::NONE {
             return;
