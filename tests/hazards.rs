@@ -315,7 +315,8 @@ fn rows(run: &Run, table: &str, describe: impl Fn(&Value) -> String) -> Vec<Stri
 fn assert_shows_where_it_was_stuck(run: &Run, status: i32) {
     let source = fs::read_to_string(in_repo("tests/programs/hazards/stuck.c")).unwrap();
     let at = |mark| format!("stuck.c:{}", source.lines().position(|line| line.contains(mark)).unwrap() + 1);
-    assert_eq!((run.status, run.rules()), (Some(status), vec![]), "{}", run.stderr);
+    assert_eq!((run.status, run.rules()), (Some(status), vec!["deadlock"]), "{}", run.stderr);
+    assert_eq!(place(&run.findings()[0]), at("at: finish"));
     let census = rows(run, "census", |row| format!("{} {} {}", row["count"], row["bytes"], place(row)));
     assert!(census.contains(&format!("3 300 {}", at("at: buffers"))), "{census:?}");
     let threads = rows(run, "threads", |row| format!("{} {}", row["call"], place(row)));

@@ -82,7 +82,8 @@ impl Launch<'_> {
         let any_record = !unrecorded.is_empty()
             || !read::find(self.records).unwrap_or_default().is_empty()
             || !self.open_files().paths().is_empty();
-        let mut ending = Ending { program: Some(outcome.end), incomplete: self.loaders.gaps(any_record) };
+        let survivors = outcome.survivors.iter().map(|survivor| survivor.pid as u32).collect();
+        let mut ending = Ending { survivors, program: Some(outcome.end), incomplete: self.loaders.gaps(any_record) };
         let reason = |process| format!("{process} could not write a record, so its findings went only to its stderr");
         ending.incomplete.extend(unrecorded.into_iter().map(reason));
         if !self.layer.exists() {

@@ -11,7 +11,7 @@ use crate::record::write::{Cells, RecordFile};
 use crate::record::{self, Entry, Fact, Header, Tally};
 use crate::report::in_process::Printer;
 use crate::report::stacks::Stack;
-use crate::rules::{Finding, Kind, Leak, Picture, Rule, Severity, SiteId, Step};
+use crate::rules::{BlockedWait, Finding, Kind, Leak, Picture, Rule, Severity, SiteId, Step};
 use crate::sys::thread::without_cancellation;
 use crate::trace::Change;
 use crate::{stack, trace};
@@ -323,6 +323,9 @@ impl Recorder {
 
     /// Ends the record. Returns whether the process had an error, if that is needed for its exit status.
     pub fn finish(&self, mut leaks: Vec<Leak>, picture: Picture) -> bool {
+        let facts: Vec<_> = self.cells.lock().facts().collect();
+        // A worker may be left waiting for its next job.
+        BlockedWait::among(&facts).for_each(|wait| _ = self.report(&wait.finding(true)));
         if self.file.is_some() {
             self.record_tallies();
         }

@@ -10,8 +10,8 @@ use super::unfinished::Alive;
 use super::words::file_name;
 use crate::options::{Leaks, Options};
 use crate::record::injection::{Failure, Injection};
-use crate::record::{Entry, Fact};
-use crate::rules::{Finding, Kind, Leak, Rule, Severity};
+use crate::record::{Entry, Fact, Fate};
+use crate::rules::{BlockedWait, Finding, Kind, Leak, Rule, Severity};
 use crate::stack::symbols::Frame;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
@@ -92,6 +92,14 @@ impl Collector {
             if !process.findings.values().any(is_of_rule) {
                 self.add_finding(process, &finding);
             }
+        }
+    }
+
+    /// For a process that ended before its leaks were judged. One that crashed might have set the events.
+    pub fn take_deadlocks(&mut self, process: &mut Process) {
+        let has_crashed = matches!(process.fate, Some(Fate::Crashed(_)));
+        for wait in BlockedWait::among(&process.facts.clone()) {
+            self.add_finding(process, &wait.finding(has_crashed));
         }
     }
 
@@ -250,9 +258,7 @@ impl Collector {
             (item.severity, item.printed, item.origin) = (severity, false, process.origin());
             (item.message, item.handle) = (finding.message.clone(), finding.handle);
             item.blamed = Told { text: finding.blamed.text.clone(), stack };
-            let story = finding.story.iter();
-            let told = story.map(|s| Told { text: s.text.clone(), stack: process.stack(s.site, &mut self.resolver) });
-            item.story = told.collect();
+            item.story = finding.story.iter().map(|step| process.told(step, &mut self.resolver)).collect();
             item.graph = Graph::default();
             item.graph.add(&finding.surroundings, process, &mut self.resolver);
         }

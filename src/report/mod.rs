@@ -22,6 +22,8 @@ mod java;
 #[cfg(feature = "cli")]
 mod kept;
 mod leaks;
+#[cfg(feature = "cli")]
+mod long_waits;
 pub mod model;
 mod pattern;
 #[cfg(feature = "cli")]

@@ -1,11 +1,11 @@
 //! What a report keeps of one process's record. Sites become stacks only when something shows them.
 
-use super::model::Origin;
+use super::model::{Origin, Told};
 use super::stacks::{Resolver, Stack};
 use crate::record::injection::{Failure, Injection};
 use crate::record::verdicts::Verdicts;
 use crate::record::{Fact, Fate, Header, Module, Site};
-use crate::rules::{Calls, Finding, SiteId};
+use crate::rules::{Step, Calls, Finding, SiteId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -68,6 +68,10 @@ impl Process {
     pub fn stack(&mut self, id: SiteId, resolver: &mut Resolver) -> Arc<Stack> {
         let Some(site) = self.sites.get(&id) else { return Arc::default() };
         self.stacks.entry(id).or_insert_with(|| resolver.resolve(site, &self.modules)).clone()
+    }
+
+    pub fn told(&mut self, step: &Step, resolver: &mut Resolver) -> Told {
+        Told { text: step.text.clone(), stack: self.stack(step.site, resolver) }
     }
 
     pub fn test(&mut self, blamed: &Stack, witnesses: &[SiteId], resolver: &mut Resolver) -> Option<String> {

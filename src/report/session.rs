@@ -4,6 +4,7 @@ use super::baseline::Baseline;
 use super::collect::Collector;
 use super::files::Outputs;
 use super::forms::Sources;
+use super::long_waits::LongWaits;
 use super::model::{Checked, Report};
 use super::preview;
 use super::process::{Preview, Process};
@@ -34,6 +35,7 @@ pub struct Session {
     pub(super) collector: Collector,
     console: Console,
     timeline: Timeline,
+    long_waits: LongWaits,
     pub(super) records: BTreeMap<PathBuf, (Reader, Process)>,
     open_files: OpenFiles,
     /// The program and its arguments, unless this is a later report.
@@ -47,6 +49,8 @@ pub struct Ending {
     pub program: Option<End>,
     /// More reasons why checking was not whole, such as a loader that ignores layers.
     pub incomplete: Vec<String>,
+    /// The processes that still run.
+    pub survivors: Vec<u32>,
 }
 
 /// What becomes of a process that ended outside any OpenCL call, before its leaks were judged.
@@ -82,6 +86,7 @@ impl Session {
             collector,
             console: Console::new(Style::new(options.colour, io::stderr().is_terminal())),
             timeline: Timeline::default(),
+            long_waits: LongWaits::default(),
             records: BTreeMap::new(),
             open_files: OpenFiles::default(),
             launched: None,
@@ -104,6 +109,12 @@ impl Session {
         // `finish` reports a folder that stays unreadable.
         let _ = self.discover(folder);
         self.read(false);
+        if !self.quiet && self.long_waits.is_due() {
+            for (reader, process) in self.records.values_mut().filter(|(_, process)| !process.ended) {
+                let facts = reader.live().map(|live| live.facts).unwrap_or_default();
+                print(&self.long_waits.look(process, &facts, &mut self.collector.resolver, self.console.style));
+            }
+        }
     }
 
     /// Reads the rest, prints what has not been printed and the summary, and writes the files.
@@ -214,6 +225,9 @@ impl Session {
             }
             let running = self.collector.report.unfinished.get(known).and_then(Unfinished::test);
             let running = running.map(|(test, _)| test.to_owned());
+            if !process.ended && !ending.survivors.contains(&process.origin().pid) {
+                self.collector.take_deadlocks(process);
+            }
             let suite = suite_of(process, running, &mut self.collector, self.outputs.junit.is_some());
             suites.all.extend(suite.map(|suite| (process.number, suite)));
             self.collector.count_facts(process);

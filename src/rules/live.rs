@@ -1,7 +1,7 @@
 //! The layout of a `.live` file: 64-byte cells of eight native-endian words. The first word says what the
 //! cell is, and is 0 in a free one. Each cell has one writer at a time, so plain stores keep it current.
 
-use super::{Kind, Name, SiteId};
+use super::{BlockedWait, Kind, Link, Name, SiteId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -17,6 +17,7 @@ const CHECKED: u64 = 7;
 const PENDING: u64 = 8;
 /// The upper half of its first word holds a site.
 const LAST_CALL: u64 = 9;
+const BLOCKED_WAIT: u64 = 12;
 
 /// The objects from one site that the application owns.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +44,7 @@ pub enum Fact {
     LastCall { thread: u32, call: CallName, site: SiteId, latest_site: SiteId },
     /// A user event without a status, created at `site`, and how many commands and threads wait on it.
     UnsetUserEvent { event: Name, site: SiteId, waiters: u64 },
+    BlockedWait(BlockedWait),
     /// The record or this file lacks something, which the process could not write.
     Unrecorded,
     /// What was checked so far. There is one for each context, so add them up.
@@ -96,6 +98,11 @@ impl Cell {
         match fact {
             Fact::Alive(tally) => self.store([ALIVE, about(tally.site, tally.kind), tally.count, tally.bytes]),
             Fact::Repeats { finding, count } => self.store([REPEATS, finding.into(), count]),
+            Fact::BlockedWait(BlockedWait { thread, site, event, created, chain }) => {
+                let pair = |site: SiteId, high: u32| u64::from(site.0) | u64::from(high) << 32;
+                let [a, b, c, d] = chain.map(|link| link.map_or(0, |link| pair(link.site, link.queue)));
+                self.store([BLOCKED_WAIT, pair(site, thread), event, created.0.into(), a, b, c, d]);
+            }
             Fact::Unrecorded => self.store([UNRECORDED]),
             Fact::Checked { contexts, objects, commands } => self.store([CHECKED, contexts, objects, commands]),
             Fact::Pending { queue, site, commands } => {
@@ -177,6 +184,11 @@ fn decode([tag, about, a, b, c, d, e, f]: [u64; 8]) -> Option<Fact> {
         SKIPPED => Fact::Skipped { count: about },
         IN_CALL => Fact::InCall { thread: high, call: CallName([a, b, c, d, e, f]), site },
         UNSET_USER_EVENT => Fact::UnsetUserEvent { event: Name { kind: kind?, serial: a }, site, waiters: b },
+        BLOCKED_WAIT => {
+            let link = |word: u64| (word != 0).then_some(Link { queue: (word >> 32) as u32, site: SiteId(word as u32) });
+            let chain = [c, d, e, f].map(link);
+            Fact::BlockedWait(BlockedWait { thread: high, site, event: a, created: SiteId(b as u32), chain })
+        }
         UNRECORDED => Fact::Unrecorded,
         CHECKED => Fact::Checked { contexts: about, objects: a, commands: b },
         PENDING => Fact::Pending { queue: Name { kind: kind?, serial: a }, site, commands: b },

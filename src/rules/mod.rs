@@ -1,10 +1,12 @@
 //! Each rule's id, severity and advice, and the types in which findings are told.
 
+mod blocked_wait;
 mod change;
 mod finding;
 mod kind;
 pub mod live;
 
+pub use blocked_wait::{BlockedWait, Link};
 pub use change::Change;
 pub use finding::{
     Calls, Edge, Finding, Global, Kept, Leak, Node, Picture, RacingCommand, Relation, SiteId, State, Step,
@@ -103,6 +105,9 @@ rules! {
     Race "race" Error
         "Two commands with no order between them touch the same bytes, and one writes"
         "only an in-order queue, a wait list, a barrier or a wait orders two commands; the order of their enqueues does not";
+    Deadlock "deadlock" Error
+        "The process ended in a wait behind a user event that nobody set"
+        "set the user event before the wait or from another thread, on error paths too, or wait only for commands that do not need it";
     UseOfHeldObject "use-of-held-object" Warning
         "An object is used that only its children keep alive"
         "an object is invalid after its last release even if it still exists, and some drivers refuse it; keep a reference";

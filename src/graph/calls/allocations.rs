@@ -79,6 +79,7 @@ impl Graph {
     /// The commands that could use the memory have ended.
     pub fn after_blocking_free(&self, op: &mut Op, allocation: Token) {
         self.with_context(allocation.context, op, |context, op| {
+            context.checks.wait_ended(&context.shadow, op);
             context.synchronized(op, Proof::Notice);
             if let Some(slot) = context.store.resolve(allocation.object) {
                 context.complete_users_of(op, slot, Proof::Notice);
@@ -132,6 +133,11 @@ impl Context {
         let must_wait = free.blocks && may_be_in_use;
         if may_be_in_use && !free.blocks {
             self.checks.freed(&self.shadow, op, slot);
+        }
+        if must_wait {
+            let users = self.timeline.users_of_family(&self.store, slot);
+            users.iter().for_each(|&id| self.checks.flushed(&self.shadow, op, self.shadow.timeline[id].list));
+            self.checks.wait_begins(&self.shadow, op, users.iter().copied(), [].into_iter());
         }
         let can_defer = free.function != 0 && !must_wait;
         let is_postponed = can_defer && is_busy && self.store.process.settings.skips;

@@ -63,6 +63,9 @@ impl Graph {
     #[cold]
     pub fn withdraw(&self, op: &mut Op, ticket: Ticket, work: &Work, has_ended: bool) {
         self.with_context(ticket.context, op, |context, op| {
+            if work.is_blocking {
+                context.checks.wait_ended(&context.shadow, op);
+            }
             context.checks.withdrawn(&context.shadow, work, ticket.command);
             if let Action::Free { pointers, .. } = work.action {
                 context.take_back_frees(op, ticket.command, pointers);
@@ -122,7 +125,7 @@ impl Context {
         self.checks.enqueued(&self.shadow, op, work, id);
         if work.is_blocking {
             self.flush(op, queue);
-            self.checks.wait_begins(&self.shadow, op, [id].into_iter());
+            self.checks.wait_begins(&self.shadow, op, [id].into_iter(), [].into_iter());
         }
         match work.action {
             Action::Free { pointers, by_callback } => self.enqueue_frees(op, id, pointers, by_callback),
@@ -179,6 +182,7 @@ impl Context {
         self.checks.accepted(&self.shadow, op, id, queue, map, proof.is_some());
         let remembered = REMEMBERED_COMMANDS.max(self.store.process.settings.backlog_commands.saturating_mul(2));
         if let Some(proof) = proof {
+            self.checks.wait_ended(&self.shadow, op);
             self.synchronized(op, proof);
             self.complete(op, id, proof);
         } else if self.timeline[list].len > remembered

@@ -29,7 +29,7 @@ impl Graph {
         self.with_object(queue, op, |context, op, slot| {
             context.checks.before_wait(&context.shadow, op);
             if let Some(list) = context.flush(op, slot) {
-                context.checks.wait_begins(&context.shadow, op, context.shadow.timeline.last_commands(list));
+                context.checks.wait_begins(&context.shadow, op, context.shadow.timeline.last_commands(list), [].into_iter());
             }
             context.trim_quarantine(op);
             Finish { queue: context.store.token(slot), last_serial: context.timeline.last_serial() }
@@ -38,6 +38,7 @@ impl Graph {
 
     pub fn after_finish(&self, op: &mut Op, finish: Finish, proof: Proof) {
         self.with_token(finish.queue, op, |context, op, queue| {
+            context.checks.wait_ended(&context.shadow, op);
             context.synchronized(op, proof);
             context.complete_queue(op, queue, finish.last_serial, proof);
         });
@@ -63,15 +64,16 @@ impl Graph {
         let Some(first) = waits.first().map(|wait| wait.event.context) else { return };
         self.with_context(first, op, |Context { shadow, checks, .. }, op| {
             let waits = waits.iter().filter(|wait| wait.event.context == first);
-            let commands = waits.filter_map(|wait| wait.command).filter(|&id| shadow.timeline.get(id).is_some());
+            let commands = waits.clone().filter_map(|wait| wait.command).filter(|&id| shadow.timeline.get(id).is_some());
             commands.clone().for_each(|id| checks.flushed(shadow, op, shadow.timeline[id].list));
-            checks.wait_begins(shadow, op, commands);
+            checks.wait_begins(shadow, op, commands, waits.map(|wait| wait.event.object.slot));
         });
     }
 
     /// `proof` is `None` if the driver refused to wait.
     pub fn after_wait(&self, op: &mut Op, wait: Wait, proof: Option<Proof>) {
         self.with_token(wait.event, op, |context, op, event| {
+            context.checks.wait_ended(&context.shadow, op);
             if let Some(proof) = proof {
                 context.synchronized(op, proof);
                 if let Some(command) = wait.command {

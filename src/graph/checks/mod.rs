@@ -8,6 +8,7 @@ pub mod allocations;
 mod backlog;
 pub mod callbacks;
 mod census;
+mod deadlocks;
 pub mod driver;
 mod flushes;
 mod growth;
@@ -49,6 +50,7 @@ pub struct Checks {
     allocations: allocations::QueuedFrees,
     backlog: backlog::Backlog,
     census: census::Census,
+    deadlocks: deadlocks::Deadlocks,
     flushes: flushes::Flushes,
     growth: growth::Growth,
     host_memory: host_memory::HostMemory,
@@ -66,6 +68,7 @@ impl Checks {
             allocations: Default::default(),
             backlog: Default::default(),
             census: Default::default(),
+            deadlocks: Default::default(),
             flushes: Default::default(),
             growth: growth::Growth::new(&process.trends),
             host_memory: host_memory::HostMemory::new(&process.transfer_clock),
@@ -235,10 +238,17 @@ impl Checks {
         self.flushes.flushed(shadow, op, list);
     }
 
-    /// The thread is about to block until these pending commands have ended. It has flushed their queues.
+    /// The thread is about to block until these pending commands and events have ended. It has flushed their queues.
     #[inline]
-    pub fn wait_begins(&mut self, shadow: &Shadow, op: &mut Op, commands: impl Iterator<Item = CommandId> + Clone) {
-        self.flushes.wait_begins(shadow, op, commands);
+    pub fn wait_begins(&mut self, shadow: &Shadow, op: &mut Op, commands: impl Iterator<Item = CommandId> + Clone, events: impl Iterator<Item = Slot> + Clone) {
+        self.flushes.wait_begins(shadow, op, commands.clone());
+        self.deadlocks.wait_begins(shadow, op, commands, events);
+    }
+
+    /// The thread is back, whether or not the driver has waited.
+    #[inline]
+    pub fn wait_ended(&mut self, shadow: &Shadow, op: &Op) {
+        self.deadlocks.wait_ended(shadow, op);
     }
 
     /// Whether a query of this pending command's status must be `polled`, with its stack.
@@ -303,6 +313,7 @@ impl Checks {
         is_error: bool,
         unblocked: &[CommandId],
     ) {
+        self.deadlocks.user_event_set(shadow, event);
         self.races.unblocked(shadow, op, unblocked);
         self.user_events.closed(shadow, event);
         if !is_error {
