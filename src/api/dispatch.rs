@@ -1,7 +1,7 @@
 //! The loader's dispatch table, in its order. The Direct3D and DX9 slots do not exist on Linux.
 
 use super::entry::{Entry, entry_points};
-use super::handlers::bind::{exec_info, handle_sized};
+use super::handlers::bind::exec_info;
 use super::handlers::create::Listing;
 use super::handlers::describe::{buffer, from_interop, image, program, sub_buffer, with_properties};
 use super::handlers::regions::{bytes, host_rect, pixels, rect, work_items};
@@ -74,7 +74,7 @@ entry_points! {
     clRetainKernel(kernel: Kernel) => retain();
     clReleaseKernel(kernel: Kernel) => release();
     #[hot] clSetKernelArg(kernel: Kernel, arg_index: Uint, arg_size: Size, arg_value: Argument)
-        => set_argument(kernel, arg_index, handle_sized(arg_size, arg_value));
+        => set_argument(kernel, arg_index, arg_size, arg_value);
     clGetKernelInfo(kernel: Kernel) [info] => query();
     clGetKernelWorkGroupInfo(kernel: Kernel, device: Device) [info] => plain();
     clWaitForEvents(num_events: Uint, event_list: Events) => wait(event_list.slice(num_events));

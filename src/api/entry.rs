@@ -270,7 +270,7 @@ macro_rules! changes_nothing {
         $crate::api::handlers::query::is_inert($words[$words.len() - 4] as u32)
     };
     (set_argument, $words:ident) => {
-        $crate::api::handlers::bind::is_scalar($words[2] as usize, $words[3] as usize)
+        $crate::api::handlers::bind::is_inert($words[2] as usize, $words[3] as usize)
     };
     ($other:ident, $words:ident) => {
         false

@@ -123,6 +123,9 @@ rules! {
     UseWhileMapped "use-while-mapped" Warning
         "A command conflicts with an open mapping"
         "unmap first, and order the command after the unmap with an in-order queue or a wait list";
+    ThreadRace "thread-race" Warning
+        "A kernel is launched with an argument that another thread replaced after this one set it"
+        "a kernel object has one set of arguments; give each thread its own, or hold one lock from the first clSetKernelArg to the launch";
     MissingFlush "missing-flush" Warning
         "A wait, or a loop of status queries, depends on a queue that nothing has flushed"
         "a driver need not start commands before a flush; a wait only flushes the queues that it names, and a query none";

@@ -2,9 +2,11 @@
 
 use crate::api::call::{Call, Row};
 use crate::api::driver::{self, Valid};
-use crate::api::types::Words;
+use crate::api::types::{Array, Word, Words};
 use crate::graph::{ExecInfo, Handle, IndirectAccess, PointerType, Purpose, Target};
+use crate::process;
 use opencl_sys as cl;
+use std::hash::BuildHasher;
 
 /// An `arg_value` that may hold a handle, or that is NULL.
 #[derive(Clone, Copy)]
@@ -15,8 +17,14 @@ pub struct HandleSized {
 
 /// A value of another size than a handle's neither is an object nor can replace one.
 #[inline]
-pub fn is_scalar(size: usize, address: usize) -> bool {
+fn is_scalar(size: usize, address: usize) -> bool {
     size != size_of::<Handle>() && address != 0
+}
+
+/// Whether setting such a value leaves the graph as it is.
+#[inline]
+pub fn is_inert(size: usize, address: usize) -> bool {
+    is_scalar(size, address) && process::running().is_some_and(|state| !state.graph.follows_scalars())
 }
 
 /// # Safety
@@ -56,11 +64,31 @@ pub unsafe fn exec_info<'call>(name: u32, size: usize, value: Words<'call>) -> O
 }
 
 impl<R: Row> Call<'_, R> {
-    pub fn set_argument(&mut self, kernel: Handle, index: u32, value: Option<HandleSized>) {
+    /// # Safety
+    /// `value` is NULL or has `size` bytes.
+    pub unsafe fn set_argument(&mut self, kernel: Handle, index: u32, size: usize, value: Words) {
+        // SAFETY: the caller's promise.
+        let Some(value) = (unsafe { handle_sized(size, value) }) else {
+            // SAFETY: as above.
+            return unsafe { self.set_scalar(kernel, index, size, value) };
+        };
         let target = Target::Kernel(kernel);
-        let has_changed = self.admit(Purpose::Use) && value.is_some_and(|value| self.bind(target, index, value));
+        let has_changed = self.admit(Purpose::Use) && self.bind(target, index, value);
         if !self.forward() && has_changed {
             self.graph(|graph, op| graph.unbind(op, target, index));
+        }
+    }
+
+    /// # Safety
+    /// If the driver accepts it, `value` has `size` bytes.
+    #[inline(never)]
+    unsafe fn set_scalar(&mut self, kernel: Handle, index: u32, size: usize, value: Words) {
+        if self.plain() && self.state.graph.follows_scalars() {
+            self.take_stack();
+            // SAFETY: the caller's promise.
+            let bytes = unsafe { Array::<u8>::from_word(value.word()).slice(size) };
+            let hash = rustc_hash::FxBuildHasher.hash_one(bytes) as usize;
+            self.graph(|graph, op| graph.set_scalar(op, kernel, index, hash));
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{Context, Graph};
 use crate::graph::checks::allocations::{self, Pointee};
 use crate::graph::checks::{Op, Parameter, Purpose, Refusal};
-use crate::graph::store::{ArgumentType, Arguments, Binding, Class, Flags, Handle, IndirectAccess, Slot, Value};
+use crate::graph::store::{ArgumentType, Arguments, Binding, Class, Flags, Handle, IndirectAccess, Setting, Slot, Value};
 use crate::graph::timeline::Pointer;
 use crate::rules::Kind;
 
@@ -120,9 +120,21 @@ impl Graph {
         let has_changed = self.with_target(op, target, |context, op, target| {
             let pointee = context.judge_pointer(op, "arg_value", address, of_type, Refusal::ArgumentValue);
             let value = context.pointer_value(op, target, address, pointee, of_type);
+            context.note_setting(op, target, index, address);
             index < MOST_ARGUMENTS && context.replace_unless_refused(op, target, index, value)
         });
         has_changed == Some(true)
+    }
+
+    /// Whether `set_scalar` must be told.
+    #[inline]
+    pub fn follows_scalars(&self) -> bool {
+        self.shared.checks.kernel_sharing.has_begun()
+    }
+
+    /// After the driver accepted a value that cannot be a handle.
+    pub fn set_scalar(&self, op: &mut Op, kernel: Handle, index: u32, hash: usize) {
+        self.with_target(op, Target::Kernel(kernel), |context, op, target| context.note_setting(op, target, index, hash));
     }
 
     /// The driver refused the new value.
@@ -196,6 +208,9 @@ impl Context {
         handle: Handle,
         learnt: Option<ArgumentType>,
     ) -> Attempt {
+        if learnt.is_none() {
+            self.note_setting(op, target, index, handle);
+        }
         let store = &mut self.store;
         let Some(kernel) = store[target.kernel].kernel_mut().filter(|_| index < MOST_ARGUMENTS) else {
             return Attempt::Done(false);
@@ -223,6 +238,26 @@ impl Context {
             (Some(class), _) => return Attempt::Suspect(class),
         };
         Attempt::Done(self.replace(target, index, value))
+    }
+
+    #[inline]
+    fn note_setting(&mut self, op: &Op, target: Resolved, index: u32, value: usize) {
+        let is_of_kernel = target.launch.is_none() && index < MOST_ARGUMENTS;
+        let Some(kernel) = self.store[target.kernel].kernel_mut().filter(|_| is_of_kernel) else { return };
+        let new = Setting { thread: op.thread, site: op.site, after_launches: kernel.launches, value };
+        let old = std::mem::replace(grown_to(&mut kernel.settings, index), new);
+        if old.thread != op.thread && old.thread != 0 {
+            self.checks.argument_taken(&self.shadow, op, target.kernel, index, old);
+        }
+    }
+
+    /// `runs` is about to be launched or recorded, if it is a kernel.
+    #[inline]
+    pub(super) fn note_launch(&mut self, op: &mut Op, runs: Option<Slot>) {
+        let Some((slot, kernel)) = runs.and_then(|slot| Some((slot, self.shadow.store[slot].kernel_mut()?))) else { return };
+        kernel.launches = kernel.launches.wrapping_add(1);
+        let last = std::mem::replace(&mut kernel.launcher, op.thread);
+        self.checks.launched(&self.shadow, op, slot, last != op.thread && last != 0);
     }
 
     #[inline]

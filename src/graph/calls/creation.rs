@@ -262,7 +262,9 @@ impl Context {
                 let original = source.map(|source| &self.store[source]);
                 (object.parent, object.function) =
                     original.map_or((None, None), |original| (original.parent, original.function));
-                Detail::Kernel(original.and_then(|original| original.kernel()).cloned().unwrap_or_default())
+                let kernel = original.and_then(|original| original.kernel()).cloned().unwrap_or_default();
+                // Threads clone a kernel so as not to share it.
+                Detail::Kernel(Kernel { types: kernel.types, arguments: kernel.arguments, ..Kernel::default() })
             }
             Particulars::CommandBuffer { queues } => {
                 object.parent = source.and_then(|source| self.store[source].parent);

@@ -114,6 +114,7 @@ impl Context {
         let wants_accesses = self.checks.want_accesses();
         let runs = Gatherer { shadow: &self.shadow, command: &mut command, wants_accesses }.gather(op, work);
         self.checks.before_command(&self.shadow, op, work, Some(&command), runs);
+        self.note_launch(op, runs);
         if op.refusal.is_some() {
             return None;
         }

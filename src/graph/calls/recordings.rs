@@ -25,6 +25,7 @@ impl Graph {
                 .filter_map(|handle| store.find_alive(handle))
                 .find(|&slot| store[slot].kind == Kind::Kernel);
             context.checks.before_command(&context.shadow, op, work, None, kernel);
+            context.note_launch(op, kernel);
         });
     }
 

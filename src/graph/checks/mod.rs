@@ -23,6 +23,7 @@ pub mod pending_at_exit;
 mod races;
 mod shadow;
 mod shared_storage;
+mod shared_kernels;
 mod user_events;
 
 pub use handles::{Parameter, Purpose};
@@ -30,7 +31,7 @@ pub use loans::Hold;
 pub use op::{Later, Op, RecentContext, Refusal};
 pub use shadow::Shadow;
 
-use crate::graph::store::{CommandId, QueueSlot, Slot};
+use crate::graph::store::{CommandId, QueueSlot, Setting, Slot};
 use crate::graph::timeline::{Action, Command, Map, Proof, Work};
 use std::ops::Range;
 use crate::rules::Kind;
@@ -41,6 +42,7 @@ pub struct ProcessWide {
     trends: growth::Trends,
     transfer_clock: host_memory::Clock,
     pub loans: loans::Filter,
+    pub kernel_sharing: shared_kernels::Sharing,
     pub pending_verdict: pending_at_exit::Verdict,
 }
 
@@ -58,6 +60,7 @@ pub struct Checks {
     mappings: mappings::Mappings,
     shared_storage: shared_storage::SharedStorage,
     races: races::Races,
+    shared_kernels: shared_kernels::SharedKernels,
     user_events: user_events::UserEvents,
 }
 
@@ -76,6 +79,7 @@ impl Checks {
             mappings: Default::default(),
             shared_storage: Default::default(),
             races: Default::default(),
+            shared_kernels: shared_kernels::SharedKernels::new(&process.kernel_sharing),
             user_events: Default::default(),
         }
     }
@@ -130,6 +134,7 @@ impl Checks {
         self.mappings.deleted(shadow, slot);
         self.races.deleted(shadow, slot);
         self.shared_storage.deleted(slot);
+        self.shared_kernels.deleted(shadow, slot);
         self.user_events.closed(shadow, slot);
     }
 
@@ -141,6 +146,20 @@ impl Checks {
     /// A program without kernels is about to be built.
     pub fn rebuilt(&mut self, shadow: &Shadow, program: Slot) {
         self.races.rebuilt(shadow, program);
+    }
+
+    /// This thread has set an argument, and `old` was another thread's.
+    pub fn argument_taken(&mut self, shadow: &Shadow, op: &Op, kernel: Slot, index: u32, old: Setting) {
+        self.shared_kernels.argument_taken(shadow, op, kernel, index, old);
+    }
+
+    /// A kernel is about to be launched or recorded. If it `was_others`, another thread did that last.
+    #[inline]
+    pub fn launched(&mut self, shadow: &Shadow, op: &mut Op, kernel: Slot, was_others: bool) {
+        if was_others {
+            self.shared_kernels.kernel_taken();
+        }
+        self.shared_kernels.launched(shadow, op, kernel);
     }
 
     /// Whether launches must come with the accesses of their footprint, which most programs need not pay for.

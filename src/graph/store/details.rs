@@ -120,6 +120,22 @@ pub enum ArgumentType {
 pub struct Kernel {
     pub types: Vec<Option<ArgumentType>>,
     pub arguments: Arguments,
+    /// The latest of each argument.
+    pub settings: Vec<Setting>,
+    /// How often it has been launched or recorded, and by which thread last.
+    pub launches: u32,
+    pub launcher: u32,
+}
+
+/// A call that set an argument.
+#[derive(Clone, Copy, Default)]
+pub struct Setting {
+    /// 0 if there has been none.
+    pub thread: u32,
+    pub site: SiteId,
+    pub after_launches: u32,
+    /// A handle, a pointer, or a hash of other bytes.
+    pub value: usize,
 }
 
 #[derive(Clone, Default)]

@@ -15,7 +15,7 @@ mod test_sites;
 pub use class::{Class, Handle};
 pub use details::{
     Allocation, ArgumentType, Arguments, Binding, Code, Detail, IndirectAccess, Intent, Kernel, Launch, Memory,
-    Program, Queue, Recording, Value,
+    Program, Queue, Recording, Setting, Value,
 };
 pub use ids::{
     ChainSlot, CommandId, CommandSlot, ContextId, FunctionSlot, ObjectId, PerObject, QueueSlot, Slot, Token,
