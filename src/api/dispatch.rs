@@ -226,9 +226,8 @@ entry_points! {
     clEnqueueSVMMemFill(command_queue: Queue, svm_ptr: Address, pattern: Address, pattern_size: Size, size: Size)
         [events] => enqueue(|work| work.fills("svm_ptr", Span::flat(svm_ptr, size)));
     clEnqueueSVMMap(command_queue: Queue, blocking_map: Blocking, flags: MapFlags, svm_ptr: Address, size: Size)
-        [events] => enqueue(|work| work.uses("svm_ptr", svm_ptr));
-    clEnqueueSVMUnmap(command_queue: Queue, svm_ptr: Address) [events]
-        => enqueue(|work| work.uses("svm_ptr", svm_ptr));
+        [events] => map_svm(flags, svm_ptr, size);
+    clEnqueueSVMUnmap(command_queue: Queue, svm_ptr: Address) [events] => unmap_svm(svm_ptr);
     clCreateSamplerWithProperties(context: Context, sampler_properties: Address) [error] -> Sampler
         => create(New::of(Kind::Sampler, context));
     clSetKernelArgSVMPointer(kernel: Kernel, arg_index: Uint, arg_value: Address)

@@ -203,9 +203,8 @@ entry_points! {
     clEnqueueSVMMemFillARM(command_queue: Queue, svm_ptr: Address, pattern: Address, pattern_size: Size, size: Size)
         [events] => enqueue(|work| work.fills("svm_ptr", Span::flat(svm_ptr, size)));
     clEnqueueSVMMapARM(command_queue: Queue, blocking_map: Blocking, flags: MapFlags, svm_ptr: Address, size: Size)
-        [events] => enqueue(|work| work.uses("svm_ptr", svm_ptr));
-    clEnqueueSVMUnmapARM(command_queue: Queue, svm_ptr: Address) [events]
-        => enqueue(|work| work.uses("svm_ptr", svm_ptr));
+        [events] => map_svm(flags, svm_ptr, size);
+    clEnqueueSVMUnmapARM(command_queue: Queue, svm_ptr: Address) [events] => unmap_svm(svm_ptr);
     clSetKernelArgSVMPointerARM(kernel: Kernel, arg_index: Uint, arg_value: Address)
         => set_pointer_argument(kernel, arg_index, arg_value, PointerType::Svm);
     clSetKernelExecInfoARM(kernel: Kernel, param_name: Enum, param_value_size: Size, param_value: Words)

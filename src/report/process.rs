@@ -5,7 +5,7 @@ use super::stacks::{Resolver, Stack};
 use crate::record::injection::{Failure, Injection};
 use crate::record::verdicts::Verdicts;
 use crate::record::{Fact, Fate, Header, Module, Site};
-use crate::rules::{Step, Calls, Finding, SiteId};
+use crate::rules::{Calls, Finding, SiteId, Step};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;

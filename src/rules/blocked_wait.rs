@@ -31,7 +31,9 @@ impl BlockedWait {
     pub fn among(facts: &[Fact]) -> impl Iterator<Item = BlockedWait> + '_ {
         let waits = facts.iter().filter_map(|fact| if let Fact::BlockedWait(wait) = fact { Some(*wait) } else { None });
         waits.filter(|wait| {
-            facts.iter().any(|fact| matches!(*fact, Fact::InCall { thread, site, .. } if (thread, site) == (wait.thread, wait.site)))
+            facts.iter().any(
+                |fact| matches!(*fact, Fact::InCall { thread, site, .. } if (thread, site) == (wait.thread, wait.site)),
+            )
         })
     }
 
@@ -57,7 +59,10 @@ impl BlockedWait {
         Finding {
             rule: Rule::Deadlock,
             kind: Kind::Event,
-            message: format!("the process ended while a thread waited behind {}, a user event that nobody set", self.event()),
+            message: format!(
+                "the process ended while a thread waited behind {}, a user event that nobody set",
+                self.event()
+            ),
             blamed: Step { text: "blocked".to_owned(), site: self.site },
             story: self.story(),
             count: 1,

@@ -35,22 +35,48 @@ pub enum Fact {
     /// There is one for each context, so add up those of one site.
     Alive(Tally),
     /// A finding's occurrences, the first included.
-    Repeats { finding: u32, count: u64 },
+    Repeats {
+        finding: u32,
+        count: u64,
+    },
     /// Calls that were not forwarded.
-    Skipped { count: u64 },
+    Skipped {
+        count: u64,
+    },
     /// A thread is inside a call. `site` is `NONE` for calls that take no stack, such as queries.
-    InCall { thread: u32, call: CallName, site: SiteId },
+    InCall {
+        thread: u32,
+        call: CallName,
+        site: SiteId,
+    },
     /// A thread has returned from a call. `latest_site` is that of its last call that took a stack.
-    LastCall { thread: u32, call: CallName, site: SiteId, latest_site: SiteId },
+    LastCall {
+        thread: u32,
+        call: CallName,
+        site: SiteId,
+        latest_site: SiteId,
+    },
     /// A user event without a status, created at `site`, and how many commands and threads wait on it.
-    UnsetUserEvent { event: Name, site: SiteId, waiters: u64 },
+    UnsetUserEvent {
+        event: Name,
+        site: SiteId,
+        waiters: u64,
+    },
     BlockedWait(BlockedWait),
     /// The record or this file lacks something, which the process could not write.
     Unrecorded,
     /// What was checked so far. There is one for each context, so add them up.
-    Checked { contexts: u64, objects: u64, commands: u64 },
+    Checked {
+        contexts: u64,
+        objects: u64,
+        commands: u64,
+    },
     /// A queue, created at `site`, and how many of its commands nobody has waited for.
-    Pending { queue: Name, site: SiteId, commands: u64 },
+    Pending {
+        queue: Name,
+        site: SiteId,
+        commands: u64,
+    },
 }
 
 #[derive(Debug, Default)]
@@ -185,7 +211,8 @@ fn decode([tag, about, a, b, c, d, e, f]: [u64; 8]) -> Option<Fact> {
         IN_CALL => Fact::InCall { thread: high, call: CallName([a, b, c, d, e, f]), site },
         UNSET_USER_EVENT => Fact::UnsetUserEvent { event: Name { kind: kind?, serial: a }, site, waiters: b },
         BLOCKED_WAIT => {
-            let link = |word: u64| (word != 0).then_some(Link { queue: (word >> 32) as u32, site: SiteId(word as u32) });
+            let link =
+                |word: u64| (word != 0).then_some(Link { queue: (word >> 32) as u32, site: SiteId(word as u32) });
             let chain = [c, d, e, f].map(link);
             Fact::BlockedWait(BlockedWait { thread: high, site, event: a, created: SiteId(b as u32), chain })
         }

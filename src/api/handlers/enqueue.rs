@@ -109,13 +109,29 @@ impl<'call, R: Row> Call<'call, R> {
     }
 }
 
+fn mode_of_map(flags: u64) -> Mode {
+    if flags & (cl::CL_MAP_WRITE | cl::CL_MAP_WRITE_INVALIDATE_REGION) != 0 { Mode::Writes } else { Mode::Reads }
+}
+
 impl Call<'_> {
     pub fn map(&mut self, memory: Handle, flags: u64, region: Region, host_bytes: &dyn Fn() -> usize) {
-        let for_writing = flags & (cl::CL_MAP_WRITE | cl::CL_MAP_WRITE_INVALIDATE_REGION) != 0;
+        let mode = mode_of_map(flags);
+        let for_writing = mode == Mode::Writes;
         let mapped =
             |pointer: usize| Map { memory, region, for_writing, host: pointer..pointer.saturating_add(host_bytes()) };
-        let mode = if for_writing { Mode::Writes } else { Mode::Reads };
         self.enqueue_work(self.work().does(Action::Map(Access { memory, region, mode })), Some(&mapped));
+    }
+
+    pub fn map_svm(&mut self, flags: u64, pointer: usize, size: usize) {
+        let (region, mode) = (bytes(pointer, size), mode_of_map(flags));
+        let host = pointer..pointer.saturating_add(size);
+        let mapped = |_| Map { memory: 0, region, for_writing: mode == Mode::Writes, host: host.clone() };
+        let action = Action::Map(Access { memory: 0, region, mode });
+        self.enqueue_work(self.work().uses("svm_ptr", pointer).does(action), Some(&mapped));
+    }
+
+    pub fn unmap_svm(&mut self, pointer: usize) {
+        self.enqueue(|work| work.uses("svm_ptr", pointer).does(Action::Unmap { memory: 0, pointer }));
     }
 
     pub fn map_image(&mut self, image: Handle, flags: u64, pixels: Region, pitches: [SizeOut; 2]) {

@@ -3,7 +3,9 @@
 use super::{Context, Graph};
 use crate::graph::checks::allocations::{self, Pointee};
 use crate::graph::checks::{Op, Parameter, Purpose, Refusal};
-use crate::graph::store::{ArgumentType, Arguments, Binding, Class, Flags, Handle, IndirectAccess, Setting, Slot, Value};
+use crate::graph::store::{
+    ArgumentType, Arguments, Binding, Class, Flags, Handle, IndirectAccess, Setting, Slot, Value,
+};
 use crate::graph::timeline::Pointer;
 use crate::rules::Kind;
 
@@ -134,7 +136,9 @@ impl Graph {
 
     /// After the driver accepted a value that cannot be a handle.
     pub fn set_scalar(&self, op: &mut Op, kernel: Handle, index: u32, hash: usize) {
-        self.with_target(op, Target::Kernel(kernel), |context, op, target| context.note_setting(op, target, index, hash));
+        self.with_target(op, Target::Kernel(kernel), |context, op, target| {
+            context.note_setting(op, target, index, hash)
+        });
     }
 
     /// The driver refused the new value.
@@ -254,7 +258,9 @@ impl Context {
     /// `runs` is about to be launched or recorded, if it is a kernel.
     #[inline]
     pub(super) fn note_launch(&mut self, op: &mut Op, runs: Option<Slot>) {
-        let Some((slot, kernel)) = runs.and_then(|slot| Some((slot, self.shadow.store[slot].kernel_mut()?))) else { return };
+        let Some((slot, kernel)) = runs.and_then(|slot| Some((slot, self.shadow.store[slot].kernel_mut()?))) else {
+            return;
+        };
         kernel.launches = kernel.launches.wrapping_add(1);
         let last = std::mem::replace(&mut kernel.launcher, op.thread);
         self.checks.launched(&self.shadow, op, slot, last != op.thread && last != 0);

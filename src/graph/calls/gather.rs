@@ -166,9 +166,8 @@ impl Gatherer<'_> {
         for access in work.pointer_accesses() {
             self.command.footprint_mut().pointers.push(access);
         }
-        if let Action::Map(Access { memory, region, mode }) = work.action {
-            self.command.footprint_mut().mapped =
-                store.find_alive(memory).map(|memory| Access { memory, region, mode });
+        if let Action::Map(access) = work.action {
+            self.command.footprint_mut().mapped = store.mapped(access);
         }
         if let Some(range) = work.host_writes() {
             self.command.footprint_mut().host_writes.push(range);

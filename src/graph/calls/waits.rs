@@ -29,7 +29,12 @@ impl Graph {
         self.with_object(queue, op, |context, op, slot| {
             context.checks.before_wait(&context.shadow, op);
             if let Some(list) = context.flush(op, slot) {
-                context.checks.wait_begins(&context.shadow, op, context.shadow.timeline.last_commands(list), [].into_iter());
+                context.checks.wait_begins(
+                    &context.shadow,
+                    op,
+                    context.shadow.timeline.last_commands(list),
+                    [].into_iter(),
+                );
             }
             context.trim_quarantine(op);
             Finish { queue: context.store.token(slot), last_serial: context.timeline.last_serial() }
@@ -64,7 +69,8 @@ impl Graph {
         let Some(first) = waits.first().map(|wait| wait.event.context) else { return };
         self.with_context(first, op, |Context { shadow, checks, .. }, op| {
             let waits = waits.iter().filter(|wait| wait.event.context == first);
-            let commands = waits.clone().filter_map(|wait| wait.command).filter(|&id| shadow.timeline.get(id).is_some());
+            let commands =
+                waits.clone().filter_map(|wait| wait.command).filter(|&id| shadow.timeline.get(id).is_some());
             commands.clone().for_each(|id| checks.flushed(shadow, op, shadow.timeline[id].list));
             checks.wait_begins(shadow, op, commands, waits.map(|wait| wait.event.object.slot));
         });

@@ -3,7 +3,7 @@
 use super::{Op, Shadow};
 use crate::graph::explain::{plural, step, title};
 use crate::graph::store::{Access, CommandId, Flags, Handle, Intervals, Mode, Region, Slot, Span, Store};
-use crate::graph::timeline::Map;
+use crate::graph::timeline::{Command, Map};
 use crate::rules::{Kind, Rule, SiteId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -98,6 +98,23 @@ fn touches(store: &Store, access: &Access<Slot>, mapped: &Access<Slot>) -> bool 
     }
 }
 
+fn can_be_mapped(store: &Store, slot: Slot) -> bool {
+    store[slot].is_memory() || store[slot].kind == Kind::Svm
+}
+
+/// An allocation is often a pool, so a kernel only counts as using the byte that it is given. To a transfer that
+/// names a memory object, mapped SVM is host memory.
+fn svm_accesses<'a>(store: &'a Store, command: &'a Command) -> impl Iterator<Item = Access<Slot>> + 'a {
+    let arguments = command.holds.iter().filter(|hold| store[hold.object].kind == Kind::Svm).filter_map(|hold| {
+        let region = Region::Bytes(Span::flat(hold.argument()?.1, 1));
+        Some(Access { memory: hold.object, region, mode: Mode::Unknown })
+    });
+    let pointers = command.footprint.iter().filter(|it| it.accesses.is_empty()).flat_map(|it| &it.pointers);
+    arguments.chain(
+        pointers.filter_map(|&(span, mode)| store.mapped(Access { memory: 0, region: Region::Bytes(span), mode })),
+    )
+}
+
 /// A faulty unmap of the pointer just past a mapping's end is meant for it too.
 fn with_end(host: &Range<usize>) -> Range<usize> {
     host.start..host.end.saturating_add(1)
@@ -116,10 +133,9 @@ impl Mappings {
 
     pub fn map(&mut self, shadow: &Shadow, op: &Op, id: CommandId, map: &Map) {
         let store = &shadow.store;
-        let Some(memory) = store.find_alive(map.memory) else { return };
-        let access =
-            Access { memory, region: map.region, mode: if map.for_writing { Mode::Writes } else { Mode::Reads } };
-        let (extent, host) = (extent(store, &access), map.host.clone());
+        let mode = if map.for_writing { Mode::Writes } else { Mode::Reads };
+        let Some(access) = store.mapped(Access { memory: map.memory, region: map.region, mode }) else { return };
+        let (memory, extent, host) = (access.memory, extent(store, &access), map.host.clone());
         self.by_storage
             .entry(storage_of(store, memory))
             .or_default()
@@ -141,7 +157,7 @@ impl Mappings {
         pointer: usize,
     ) -> Option<Range<usize>> {
         let store = &shadow.store;
-        let memory = store.find_alive(memory).filter(|&slot| !store[slot].has(Flags::UNCOUNTED))?;
+        let memory = store.mappable(memory, pointer).filter(|&slot| !store[slot].has(Flags::UNCOUNTED))?;
         let storage = storage_of(store, memory);
         self.forget_finished_unmaps(shadow, storage);
         // Two maps may return one pointer. Closing the writable one first errs towards silence.
@@ -170,8 +186,8 @@ impl Mappings {
     }
 
     /// The driver refused the unmap command `id`.
-    pub fn reopen(&mut self, shadow: &Shadow, memory: Handle, id: CommandId) {
-        let storage = shadow.store.find_alive(memory).map(|memory| storage_of(&shadow.store, memory));
+    pub fn reopen(&mut self, shadow: &Shadow, memory: Handle, pointer: usize, id: CommandId) {
+        let storage = shadow.store.mappable(memory, pointer).map(|memory| storage_of(&shadow.store, memory));
         let Some(storage) = storage.and_then(|storage| self.by_storage.get_mut(&storage)) else { return };
         let is_refused = |closing: &MappingId| self.all[closing].unmap.is_some_and(|(unmap, _)| unmap == id);
         let Some(at) = storage.closing.iter().position(is_refused) else { return };
@@ -196,13 +212,16 @@ impl Mappings {
 
     #[inline]
     pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId) {
-        if let Some(footprint) = shadow.timeline[id].footprint.as_ref().filter(|_| !self.is_empty()) {
-            self.check_accesses(shadow, op, id, &footprint.accesses);
+        if !self.is_empty() {
+            self.check_accesses(shadow, op, id);
         }
     }
 
-    fn check_accesses(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, accesses: &[Access<Slot>]) {
-        for access in accesses {
+    fn check_accesses(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId) {
+        let command = &shadow.timeline[id];
+        let of_objects = command.footprint.iter().flat_map(|footprint| footprint.accesses.iter().copied());
+        for access in of_objects.chain(svm_accesses(&shadow.store, command)) {
+            let access = &access;
             self.forget_finished_unmaps(shadow, storage_of(&shadow.store, access.memory));
             if let Some(mapping) = self.conflict(shadow, id, access) {
                 return report_use(&shadow.store, op, access, mapping);
@@ -231,7 +250,7 @@ impl Mappings {
 
     #[inline]
     pub fn last_release(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
-        if !self.is_empty() && shadow.store[slot].is_memory() {
+        if !self.is_empty() && can_be_mapped(&shadow.store, slot) {
             self.check_release(&shadow.store, op, slot);
         }
     }
@@ -240,15 +259,17 @@ impl Mappings {
         let open: Vec<_> = self.open_of(slot).filter(|id| !self.all[id].is_excused).collect();
         let Some(last) = open.iter().max() else { return };
         let mappings = plural(open.len() as u64, "mapping");
-        let message = format!("{} loses its last reference with {mappings} open", title(store, slot));
-        let draft = op.finding(store, Rule::ReleaseWhileMapped, slot, message, "released");
+        let (fate, verb) =
+            if store[slot].is_memory() { ("loses its last reference", "released") } else { ("is freed", "freed") };
+        let message = format!("{} {fate} with {mappings} open", title(store, slot));
+        let draft = op.finding(store, Rule::ReleaseWhileMapped, slot, message, verb);
         op.report(draft.creation_of(slot).step(step("and mapped", self.all[last].site)));
         self.forget_mappings_of(store, slot);
     }
 
     #[inline]
     pub fn deleted(&mut self, shadow: &Shadow, slot: Slot) {
-        if !self.is_empty() && shadow.store[slot].is_memory() {
+        if !self.is_empty() && can_be_mapped(&shadow.store, slot) {
             self.forget_mappings_of(&shadow.store, slot);
         }
     }

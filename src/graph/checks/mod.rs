@@ -100,7 +100,7 @@ impl Checks {
         self.loans.created(shadow, op, &self.mappings, slot);
     }
 
-    /// The application is about to release its last reference.
+    /// The application is about to release its last reference, or to free an allocation.
     #[inline]
     pub fn last_release(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         user_events::last_release(shadow, op, slot);
@@ -233,8 +233,8 @@ impl Checks {
     /// The driver has refused the command, which is about to be retired.
     pub fn withdrawn(&mut self, shadow: &Shadow, work: &Work, id: CommandId) {
         self.races.withdrawn(id);
-        if let Action::Unmap { memory, .. } = work.action {
-            self.mappings.reopen(shadow, memory, id);
+        if let Action::Unmap { memory, pointer } = work.action {
+            self.mappings.reopen(shadow, memory, pointer, id);
         }
     }
 
@@ -259,7 +259,13 @@ impl Checks {
 
     /// The thread is about to block until these pending commands and events have ended. It has flushed their queues.
     #[inline]
-    pub fn wait_begins(&mut self, shadow: &Shadow, op: &mut Op, commands: impl Iterator<Item = CommandId> + Clone, events: impl Iterator<Item = Slot> + Clone) {
+    pub fn wait_begins(
+        &mut self,
+        shadow: &Shadow,
+        op: &mut Op,
+        commands: impl Iterator<Item = CommandId> + Clone,
+        events: impl Iterator<Item = Slot> + Clone,
+    ) {
         self.flushes.wait_begins(shadow, op, commands.clone());
         self.deadlocks.wait_begins(shadow, op, commands, events);
     }

@@ -1,7 +1,8 @@
 //! From a handle, a pointer or a device address to an object of this store.
 
 use super::index::GOLDEN;
-use super::{Flags, Handle, Location, ObjectId, Slot, Store};
+use super::{Access, Flags, Handle, Location, ObjectId, Region, Slot, Store};
+use crate::rules::Kind;
 use std::cell::Cell;
 use std::ops::Range;
 
@@ -99,6 +100,25 @@ impl Store {
     /// The live allocation that starts at `address`.
     pub fn live_allocation_from(&self, address: usize) -> Option<Slot> {
         self.live_allocation_at(address).filter(|&slot| self[slot].handle == address)
+    }
+
+    /// The object that a map or an unmap names. If `memory` is 0, that is the coarse-grained SVM at `pointer`, as no
+    /// other needs to be mapped.
+    pub fn mappable(&self, memory: Handle, pointer: usize) -> Option<Slot> {
+        let is_coarse_grained = |&slot: &Slot| self[slot].kind == Kind::Svm && !self[slot].has(Flags::FINE_GRAINED);
+        if memory == 0 { self.live_allocation_at(pointer).filter(is_coarse_grained) } else { self.find_alive(memory) }
+    }
+
+    /// What a map covers. The region of SVM is given in addresses.
+    pub fn mapped(&self, Access { memory, region, mode }: Access<Handle>) -> Option<Access<Slot>> {
+        match region {
+            Region::Bytes(mut span) if memory == 0 => {
+                let allocation = self.mappable(0, span.start)?;
+                span.start -= self[allocation].handle;
+                Some(Access { memory: allocation, region: Region::Bytes(span), mode })
+            }
+            _ => Some(Access { memory: self.find_alive(memory)?, region, mode }),
+        }
     }
 
     /// Takes its addresses from one allocation that overlaps `range`, and returns it.

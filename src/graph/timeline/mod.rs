@@ -265,7 +265,9 @@ impl Timeline {
     /// The pending commands of a queue, without those that plainly come before one of these.
     pub fn last_commands(&self, list: QueueSlot) -> impl Iterator<Item = CommandId> + Clone + '_ {
         let follows_queue = move |id: CommandId| self[list].in_order || self[id].follows_all;
-        std::iter::successors(self.at(self[list].newest), move |&id| self.at(self[id].previous).filter(|_| !follows_queue(id)))
+        std::iter::successors(self.at(self[list].newest), move |&id| {
+            self.at(self[id].previous).filter(|_| !follows_queue(id))
+        })
     }
 
     pub fn lists(&self) -> impl Iterator<Item = QueueSlot> + use<> {

@@ -46,6 +46,7 @@ pub enum Order {
 pub enum Action<'a> {
     #[default]
     None,
+    /// Here and for `Unmap`, `memory` is 0 for SVM.
     Map(Access<Handle>),
     Unmap {
         memory: Handle,
@@ -72,6 +73,7 @@ pub struct Pointer {
 
 /// A successful map call.
 pub struct Map {
+    /// 0 for SVM.
     pub memory: Handle,
     pub region: Region,
     pub for_writing: bool,
