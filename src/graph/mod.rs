@@ -17,6 +17,8 @@
 mod calls;
 mod checks;
 mod explain;
+#[cfg(all(test, feature = "cli"))]
+mod order_tests;
 mod quarantine;
 mod store;
 mod timeline;
@@ -28,7 +30,7 @@ pub use calls::{
 pub use checks::{Hold, Op, Parameter, Purpose, RecentContext, Refusal};
 pub use quarantine::Deferred;
 pub use store::{
-    Access, Activation, ArgumentType, Class, CommandId, ContextId, ContextTraits, Handle, Host, ImageLayout, IndirectAccess,
-    Intent, Mode, Region, Settings, Span, Token, WorkItems,
+    Access, Activation, ArgumentType, Class, CommandId, ContextId, ContextTraits, Handle, Host, ImageLayout,
+    IndirectAccess, Intent, Mode, Region, Settings, Span, Token, WorkItems,
 };
 pub use timeline::{Action, Map, Order, Proof, Work};

@@ -22,8 +22,8 @@ mod op;
 pub mod pending_at_exit;
 mod races;
 mod shadow;
-mod shared_storage;
 mod shared_kernels;
+mod shared_storage;
 mod user_events;
 
 pub use handles::{Parameter, Purpose};
@@ -33,8 +33,8 @@ pub use shadow::Shadow;
 
 use crate::graph::store::{CommandId, QueueSlot, Setting, Slot};
 use crate::graph::timeline::{Action, Command, Map, Proof, Work};
-use std::ops::Range;
 use crate::rules::Kind;
+use std::ops::Range;
 
 /// What the checks keep for the whole process.
 #[derive(Default)]

@@ -42,7 +42,7 @@ pub struct Activation {
     pub root: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Faulty calls are kept from the driver, and so have no effect on the graph.
     pub skips: bool,

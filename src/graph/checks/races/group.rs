@@ -45,8 +45,13 @@ impl Group {
         (self.newest, self.follower) = (self.newest.max(id.serial), None);
         let commands = self.commands_at(place);
         let before = commands.len();
-        while commands.pop_back_if(|&mut earlier| timeline.is_ordered(earlier, id)).is_some() {}
-        while commands.pop_front_if(|&mut earlier| timeline.is_ordered(earlier, id)).is_some() {}
+        let is_followed = |&earlier: &CommandId| timeline.is_ordered(earlier, id);
+        while commands.back().is_some_and(is_followed) {
+            commands.pop_back();
+        }
+        while commands.front().is_some_and(is_followed) {
+            commands.pop_front();
+        }
         commands.push_back(id);
         commands.len() > before
     }

@@ -56,7 +56,8 @@ impl Side {
     /// It touches all of these.
     fn at_least(&self) -> Option<Span> {
         let (span, items) = (self.at_most(), self.place.items);
-        if self.place.is_exact {
+        let touches_all = matches!(self.effect.index, Index::GlobalId { is_unconditional: true, .. });
+        if self.place.is_exact || touches_all && items.count > 0 {
             return Some(span);
         }
         // `at_most` has allowed for the offset of an element.
