@@ -262,7 +262,9 @@ impl Mappings {
         let (fate, verb) =
             if store[slot].is_memory() { ("loses its last reference", "released") } else { ("is freed", "freed") };
         let message = format!("{} {fate} with {mappings} open", title(store, slot));
-        let draft = op.finding(store, Rule::ReleaseWhileMapped, slot, message, verb);
+        let mut draft = op.finding(store, Rule::ReleaseWhileMapped, slot, message, verb);
+        // The specification does not forbid it for SVM, and the allocator of the C++ bindings does it.
+        draft.finding.undecided = !store[slot].is_memory();
         op.report(draft.creation_of(slot).step(step("and mapped", self.all[last].site)));
         self.forget_mappings_of(store, slot);
     }

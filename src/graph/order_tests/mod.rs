@@ -184,12 +184,12 @@ impl Player {
 
 #[test]
 fn races_are_those_of_the_whole_order() {
-    let seeds = std::env::var("CLSAN_ORDER_SEEDS").map_or(150, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("CLSAN_ORDER_SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
     let mut single_races = 0;
     for seed in 0..seeds {
         let (mut rng, mut player) = (Rng::with_seed(seed), Player::new());
         let correct = Program::correct(&mut rng);
-        assert_eq!(player.races(&correct), BTreeSet::new(), "seed {seed}: {correct:#?}");
+        assert_eq!(player.races(&correct), BTreeSet::new(), "seed {seed}: {correct:?}");
         for _ in 0..8 {
             let mut program = correct.clone();
             program.remove_dependency(&mut rng);
@@ -199,7 +199,7 @@ fn races_are_those_of_the_whole_order() {
                 |&(a, b): &(usize, usize)| found.iter().any(|&(c, d)| [c, d].iter().any(|it| [a, b].contains(it)));
             assert!(
                 found.is_subset(&real) && real.iter().all(is_told),
-                "seed {seed}: {found:?} for {real:?}: {program:#?}"
+                "seed {seed}: {found:?} for {real:?}: {program:?}"
             );
             single_races += u64::from(real.len() == 1);
         }

@@ -2,7 +2,8 @@
 //!
 //! Every pending command is on a chain, along which each command follows the one before, and has a [`Clock`] for the
 //! other chains. Each queue has a chain of its own for the commands that follow all earlier ones of that queue, which
-//! on an in-order queue are all. Any other command continues the chain of one that it waits for, or starts one.
+//! on an in-order queue are all. Any other command continues the chain of one on its queue that it waits for, or
+//! starts one.
 
 use super::clock::Clock;
 use super::{Command, Timeline};
@@ -70,7 +71,7 @@ impl Timeline {
         let (mut chain, mut clock) = (follows_queue.then_some(queue.chain), Clock::default());
         self.predecessors(command).for_each(|earlier| {
             let Command { list, chain: its_chain, clock: ref its_clock, .. } = self[earlier];
-            if chain.is_none() && self.chains.all[its_chain.index()].newest == earlier.serial {
+            if chain.is_none() && list == command.list && self.chains.all[its_chain.index()].newest == earlier.serial {
                 chain = Some(its_chain);
             }
             if clock.get(its_chain.index()) < earlier.serial {
