@@ -199,7 +199,7 @@ impl Collector {
         is_uncertain: bool,
     ) -> Option<&mut Item> {
         let at = self.add(process, Subject { rule, kind, test: stack.test.clone(), is_of_census: false }, stack, 1, 0);
-        let severity = self.severity(process, rule, is_uncertain);
+        let severity = self.options.severity_of_rule(rule, is_uncertain, process.was_audited());
         let item = self.slots[at].item.as_mut()?;
         item.severity = severity;
         Some(item)
