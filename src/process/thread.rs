@@ -58,7 +58,10 @@ impl Drop for Noted {
 impl Drop for Entered {
     #[inline]
     fn drop(&mut self) {
-        self.thread.resume(self.outer);
+        match self.outer {
+            None => self.thread.resume(None),
+            Some(outer) => self.thread.resume_outer(outer),
+        }
     }
 }
 
@@ -218,6 +221,12 @@ impl Thread {
 
     fn activity(&self) -> Option<Activity> {
         Some(Activity { call: self.call.get()?, site: self.site.get(), stack: self.stack.get() })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn resume_outer(&self, outer: Activity) {
+        self.resume(Some(outer));
     }
 
     #[inline]

@@ -49,7 +49,10 @@ impl Graph {
                 let is_only_a_scope =
                     Class::Context.admits(object.kind) && arguments.iter().any(|&other| other != argument);
                 if effects.contains(UnknownEffects::CHANGES_COUNTS) && object.is_owned() {
-                    object.flags |= if is_only_a_scope { Flags::NO_LEAK } else { Flags::UNCOUNTED | Flags::NO_LEAK };
+                    object.flags |= Flags::NO_LEAK;
+                    if !is_only_a_scope {
+                        context.store.stop_counting(slot);
+                    }
                     context.excuse_from_leak(arguments, true);
                 }
             });

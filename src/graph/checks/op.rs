@@ -4,7 +4,7 @@ use super::host_memory::Suspicion;
 use super::loans::Hold;
 use crate::graph::explain::{self, Draft};
 use crate::graph::quarantine::Due;
-use crate::graph::store::{Class, ContextId, Handle, Location, ObjectId, Slot, Store, Token};
+use crate::graph::store::{Class, ContextId, Handle, Location, ObjectId, Seldom, Slot, Store, Token};
 use crate::rules::{Finding, Kind, Rule, SiteId};
 use std::cell::Cell;
 
@@ -23,7 +23,7 @@ pub struct Op {
     pub names_other_context: bool,
     pub due: Due,
     pub(in crate::graph) recent_context: &'static RecentContext,
-    rare: Option<Box<Rare>>,
+    rare: Seldom<Rare>,
 }
 
 #[derive(Default)]
@@ -74,8 +74,8 @@ pub enum Later {
 impl Op {
     #[inline]
     pub fn new(thread: u32, calling_back: Handle, recent_context: &'static RecentContext) -> Op {
-        let (site, due) = (SiteId::NONE, Due::default());
-        Op { site, thread, calling_back, refusal: None, names_other_context: false, due, recent_context, rare: None }
+        let (site, due, rare) = Default::default();
+        Op { site, thread, calling_back, refusal: None, names_other_context: false, due, recent_context, rare }
     }
 
     pub fn has_findings(&self) -> bool {

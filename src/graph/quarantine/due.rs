@@ -1,6 +1,6 @@
 //! The deferred releases that a call must now make, once it has let go of the context's lock.
 
-use crate::graph::store::Handle;
+use crate::graph::store::{Handle, Seldom};
 use crate::rules::Kind;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
@@ -22,7 +22,7 @@ pub(super) type UnderWay = &'static AtomicU32;
 pub struct Due {
     first: Option<Deferred>,
     /// Most calls have one release at most.
-    more: Option<Box<More>>,
+    more: Seldom<More>,
 }
 
 #[derive(Default)]

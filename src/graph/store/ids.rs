@@ -16,6 +16,21 @@ impl ContextId {
     }
 }
 
+/// An object's place in its store. It stays valid while something holds the object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Slot(NonZeroU32);
+
+impl Slot {
+    /// `index` is not 0.
+    pub fn new(index: usize) -> Slot {
+        Slot(NonZeroU32::new(index as u32).unwrap_or(NonZeroU32::MIN))
+    }
+
+    pub fn index(self) -> usize {
+        self.0.get() as usize
+    }
+}
+
 macro_rules! slots {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
@@ -35,8 +50,6 @@ macro_rules! slots {
 }
 
 slots! {
-    /// An object's place in its store. It stays valid while something holds the object.
-    Slot;
     /// A pending command's place in its timeline.
     CommandSlot;
     /// The place in a timeline of one queue's commands.

@@ -8,29 +8,36 @@ use std::ops::Range;
 
 const MOST_HINTS: usize = 1 << 13;
 
-/// A cache in front of the index: by the hash of a handle, the slot that last had one with this hash.
+/// A cache in front of the index, by the hash of a handle. It has only counted objects that the application owns, as
+/// the address of any other may have gone to another context.
 #[derive(Default)]
 pub struct Hints {
-    slots: Box<[Cell<Option<Slot>>]>,
-    /// Cuts a hash to the length of `slots`.
+    places: Box<[Cell<(Handle, Option<Slot>)>]>,
+    /// Cuts a hash to the length of `places`.
     shift: u32,
 }
 
 impl Hints {
     pub fn grow_for(&mut self, objects: usize) {
         let len = (objects * 4).next_power_of_two().min(MOST_HINTS);
-        if len > self.slots.len() {
-            *self = Hints { slots: vec![Cell::new(None); len].into(), shift: u64::BITS - len.ilog2() };
+        if len > self.places.len() {
+            *self = Hints { places: vec![Cell::default(); len].into(), shift: u64::BITS - len.ilog2() };
         }
     }
 
-    fn place(&self, handle: Handle) -> Option<&Cell<Option<Slot>>> {
-        self.slots.get(((handle as u64).wrapping_mul(GOLDEN) >> self.shift) as usize)
+    fn place(&self, handle: Handle) -> Option<&Cell<(Handle, Option<Slot>)>> {
+        self.places.get(((handle as u64).wrapping_mul(GOLDEN) >> self.shift) as usize)
     }
 
     pub fn set(&self, handle: Handle, slot: Slot) {
         if let Some(place) = self.place(handle) {
-            place.set(Some(slot));
+            place.set((handle, Some(slot)));
+        }
+    }
+
+    pub fn remove(&self, handle: Handle) {
+        if let Some(place) = self.place(handle).filter(|place| place.get().0 == handle) {
+            place.take();
         }
     }
 }
@@ -46,13 +53,11 @@ impl Store {
         (location.context() == self.id && object.handle == handle).then_some(location.slot())
     }
 
-    /// Finds most objects that the application owns. The address of any other may have gone to another context.
+    /// Finds most objects that the application owns, and no other.
     #[inline]
     pub fn hinted(&self, handle: Handle) -> Option<Slot> {
-        let slot = self.hints.place(handle)?.get()?;
-        let object = &self[slot];
-        let is_owner = object.is_owned() && !object.has(Flags::UNCOUNTED | Flags::SUPERSEDED);
-        (object.handle == handle && is_owner).then_some(slot)
+        let (known, slot) = self.hints.place(handle)?.get();
+        slot.filter(|_| known == handle)
     }
 
     /// The object of this context that `handle` names or last named.
@@ -68,12 +73,16 @@ impl Store {
 
     /// As `at`, for what the index has now.
     pub fn find_at(&self, handle: Handle, location: Location) -> Option<Slot> {
-        self.at(handle, location).inspect(|&slot| self.hints.set(handle, slot))
+        let slot = self.at(handle, location)?;
+        if self[slot].is_owned() && !self[slot].has(Flags::UNCOUNTED | Flags::SUPERSEDED) {
+            self.hints.set(handle, slot);
+        }
+        Some(slot)
     }
 
     #[inline]
     pub fn find_alive(&self, handle: Handle) -> Option<Slot> {
-        self.find(handle).filter(|&slot| !self[slot].is_deleted())
+        self.hinted(handle).or_else(|| self.find_in_index(handle).filter(|&slot| !self[slot].is_deleted()))
     }
 
     /// Whether the address is certainly not that of an object which the application owns.

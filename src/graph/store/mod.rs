@@ -10,6 +10,7 @@ mod object;
 mod owned;
 mod process;
 mod region;
+mod seldom;
 mod test_sites;
 
 pub use class::{Class, Handle};
@@ -25,6 +26,7 @@ pub use intervals::Intervals;
 pub use object::{Flags, Object};
 pub use process::{Activation, Host, Process, Settings};
 pub use region::{Access, ImageLayout, Mode, Region, Span, WorkItems, overlap};
+pub use seldom::Seldom;
 
 use crate::rules::{Kind, SiteId};
 use lookup::Hints;
@@ -67,6 +69,7 @@ pub struct Store {
     /// The application has released the context.
     pub is_released: bool,
     pub test_sites: TestSites,
+    /// The first is never used, so that a slot is its own index.
     objects: Vec<Object>,
     vacant: Vec<Slot>,
     hints: Hints,
@@ -108,7 +111,7 @@ impl Store {
             traits: ContextTraits::default(),
             is_released: false,
             test_sites: TestSites::default(),
-            objects: Vec::new(),
+            objects: vec![Object::default()],
             vacant: Vec::new(),
             hints: Hints::default(),
             deleted: Default::default(),
@@ -153,7 +156,7 @@ impl Store {
     }
 
     pub fn remembered(&self) -> impl Iterator<Item = Slot> + '_ {
-        (0..self.objects.len()).map(Slot::new).filter(|&slot| self[slot].generation != 0)
+        (1..self.objects.len()).map(Slot::new).filter(|&slot| self[slot].generation != 0)
     }
 
     pub fn alive(&self) -> impl Iterator<Item = Slot> + '_ {
@@ -170,7 +173,7 @@ impl Store {
         if self[parent].kind == Kind::Context {
             return Box::new(self.alive().filter(move |&child| self[child].parent == Some(parent)));
         }
-        let pairs = self.made_from.range((parent, Slot::new(0))..).take_while(move |pair| pair.0 == parent);
+        let pairs = self.made_from.range((parent, Slot::new(1))..).take_while(move |pair| pair.0 == parent);
         Box::new(pairs.map(|&(_, child)| child))
     }
 
@@ -252,7 +255,9 @@ impl Store {
         let handle = self[slot].handle;
         let earlier = self.process.index.insert(handle, self.location(slot));
         self.process.owned.add(handle, class);
-        self.hints.set(handle, slot);
+        if !self[slot].has(Flags::UNCOUNTED) {
+            self.hints.set(handle, slot);
+        }
         self[slot].earlier = earlier;
         if let Some(earlier) = earlier.and_then(|location| self.at(handle, location)) {
             self.supersede(earlier);
@@ -279,7 +284,14 @@ impl Store {
         (object.refs, object.released, object.released_in_epoch) = (0, site, self.process.unseen.epoch());
         if !object.kind.is_allocation() {
             self.process.owned.remove(object.handle);
+            self.hints.remove(object.handle);
         }
+    }
+
+    /// A function that we do not know may have retained or released the object.
+    pub fn stop_counting(&mut self, slot: Slot) {
+        self[slot].flags |= Flags::UNCOUNTED;
+        self.hints.remove(self[slot].handle);
     }
 
     /// The application has a reference again to an object that it had released.

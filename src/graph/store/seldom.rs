@@ -1,0 +1,39 @@
+//! A part of a value that is seldom there.
+
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+
+/// Dropping a plain `Option<Box<T>>` is a call even when it is `None`, which every OpenCL call would pay for.
+pub struct Seldom<T>(ManuallyDrop<Option<Box<T>>>);
+
+impl<T> Default for Seldom<T> {
+    fn default() -> Self {
+        Seldom(ManuallyDrop::new(None))
+    }
+}
+
+impl<T> Deref for Seldom<T> {
+    type Target = Option<Box<T>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Seldom<T> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+impl<T> Drop for Seldom<T> {
+    #[inline]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn free<T>(_: Box<T>) {}
+        if let Some(part) = self.0.take() {
+            free(part);
+        }
+    }
+}
