@@ -17,14 +17,21 @@ impl<R: Row> Call<'_, R> {
     #[inline]
     pub fn surely_owns_all(&self) -> bool {
         let (entry, graph) = (self.entry(), &self.state.graph);
-        let owns_all = |at, class| self.handles(entry, at).iter().all(|&handle| graph.surely_owns(handle, class));
-        entry.handle_positions().all(|at| match entry.roles[at] {
-            Role::Handle(class) => graph.surely_owns(self.argument(at), class),
-            // The graph is told of one queue only, and would not notice another's context.
-            Role::Handles(Class::Queue) => false,
-            Role::Handles(class) => owns_all(at, class),
-            _ => owns_all(at, Class::Event),
-        })
+        let mut owns_all = true;
+        for at in entry.handle_positions() {
+            let class = match entry.roles[at] {
+                Role::Handle(class) => {
+                    owns_all &= graph.surely_owns(self.argument(at), class);
+                    continue;
+                }
+                // The graph is told of one queue only, and would not notice another's context.
+                Role::Handles(Class::Queue) => return false,
+                Role::Handles(class) => class,
+                _ => Class::Event,
+            };
+            owns_all &= self.handles(entry, at).iter().all(|&handle| graph.surely_owns(handle, class));
+        }
+        owns_all
     }
 }
 

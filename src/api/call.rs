@@ -50,7 +50,7 @@ pub struct CallState<'call> {
     /// The option `inject` has failed it, and fails every retry of ours too.
     is_injected: bool,
     pub(super) span: Option<trace::Span>,
-    _entered: Entered,
+    entered: Entered,
     _arguments: PhantomData<&'call ()>,
 }
 
@@ -97,7 +97,7 @@ pub unsafe fn run<'call, R: Row>(
             needs_event: false,
             is_injected: false,
             span: None,
-            _entered: entered,
+            entered,
             _arguments: PhantomData,
         },
         PhantomData,
@@ -107,8 +107,15 @@ pub unsafe fn run<'call, R: Row>(
         call.begin_span();
     }
     handler(&mut call);
-    call.settle();
-    call.result
+    let result = call.result;
+    if call.span.is_some() || !call.op.is_quiet() || thread.must_stop.get() {
+        call.settle();
+        return result;
+    }
+    // Nothing is left to drop, and finding that out again would cost a call.
+    call.entered.leave();
+    std::mem::forget(call);
+    result
 }
 
 /// The copy of [`run`] that all rows share which are not hot.
@@ -167,8 +174,12 @@ pub fn settle(state: &'static State, thread: &Thread, op: &mut Op, call: &'stati
         sys::thread::sleep(Duration::from_micros(50));
         began.get_or_insert_with(Instant::now).elapsed() < Duration::from_secs(1)
     };
+    let large_bytes = op.due.large_bytes();
     // SAFETY: the quarantine gives each release out once.
     op.due.make(|deferred| unsafe { driver::release(deferred) }, pause);
+    if large_bytes > 0 {
+        state.guarded(thread, || process::heap::note_late_frees(large_bytes));
+    }
 }
 
 impl<'call> CallState<'call> {
@@ -231,7 +242,7 @@ impl<'call> CallState<'call> {
 
     #[inline]
     pub fn settle(&mut self) {
-        if self.op.has_findings() || !self.op.due.is_empty() || self.thread.must_stop.get() {
+        if !self.op.is_quiet() || self.thread.must_stop.get() {
             self.settle_now();
         }
     }

@@ -3,6 +3,7 @@
 pub mod debugger;
 mod exit;
 mod frees;
+pub mod heap;
 mod injector;
 pub mod loaders;
 mod off;

@@ -56,8 +56,15 @@ impl Drop for Noted {
 }
 
 impl Drop for Entered {
-    #[inline]
     fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+impl Entered {
+    /// In place of dropping it.
+    #[inline]
+    pub fn leave(&self) {
         match self.outer {
             None => self.thread.resume(None),
             Some(outer) => self.thread.resume_outer(outer),

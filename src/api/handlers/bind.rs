@@ -93,7 +93,7 @@ impl<R: Row> Call<'_, R> {
     }
 
     /// Returns whether there is anything to take back if the driver refuses.
-    #[inline]
+    #[inline(always)]
     pub fn bind(&mut self, target: Target, index: u32, HandleSized { address, content }: HandleSized) -> bool {
         if content != 0 {
             self.take_stack();

@@ -76,7 +76,7 @@ fn grown_to<T: Clone + Default>(list: &mut Vec<T>, index: u32) -> &mut T {
 impl Graph {
     /// Binds the pointer-sized `value`. `describe` asks the driver about the argument of a kernel; it runs
     /// without a lock, and at most once per argument. Returns whether there is anything to `unbind`.
-    #[inline]
+    #[inline(always)]
     pub fn bind(
         &self,
         op: &mut Op,
@@ -85,15 +85,30 @@ impl Graph {
         value: Handle,
         describe: impl Fn(Handle) -> ArgumentType,
     ) -> bool {
-        let mut learnt = None;
-        loop {
-            match self.with_target(op, target, |context, op, target| context.try_bind(op, target, index, value, learnt))
-            {
-                None => return false,
-                Some(Attempt::Done(has_changed)) => return has_changed,
-                Some(Attempt::Suspect(class)) => return self.bind_suspect(op, target, index, value, class),
-                Some(Attempt::NeedsType(kernel)) => learnt = Some(kernel.map_or(ArgumentType::Undisclosed, &describe)),
+        let attempt = self.with_target(op, target, |context, op, target| {
+            context.note_setting(op, target, index, value);
+            context.try_bind(op, target, index, value)
+        });
+        match attempt {
+            None => false,
+            Some(Attempt::Done(has_changed)) => has_changed,
+            Some(Attempt::Suspect(class)) => self.bind_suspect(op, target, index, value, class),
+            Some(Attempt::NeedsType(kernel)) => {
+                self.bind_first(op, target, index, value, kernel.map_or(ArgumentType::Undisclosed, describe))
             }
+        }
+    }
+
+    /// For an argument whose type has just been learnt.
+    #[cold]
+    fn bind_first(&self, op: &mut Op, target: Target, index: u32, value: Handle, learnt: ArgumentType) -> bool {
+        let attempt = self.with_target(op, target, |context, op, target| {
+            *grown_to(&mut context.store[target.kernel].kernel_mut()?.types, index) = Some(learnt);
+            Some(context.try_bind(op, target, index, value))
+        });
+        match attempt.flatten() {
+            Some(Attempt::Suspect(class)) => self.bind_suspect(op, target, index, value, class),
+            attempt => matches!(attempt, Some(Attempt::Done(true))),
         }
     }
 
@@ -181,7 +196,7 @@ impl Graph {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_target<T>(
         &self,
         op: &mut Op,
@@ -203,25 +218,13 @@ impl Graph {
 }
 
 impl Context {
-    #[inline]
-    fn try_bind(
-        &mut self,
-        op: &Op,
-        target: Resolved,
-        index: u32,
-        handle: Handle,
-        learnt: Option<ArgumentType>,
-    ) -> Attempt {
-        if learnt.is_none() {
-            self.note_setting(op, target, index, handle);
-        }
+    #[inline(always)]
+    fn try_bind(&mut self, op: &Op, target: Resolved, index: u32, handle: Handle) -> Attempt {
         let store = &mut self.store;
-        let Some(kernel) = store[target.kernel].kernel_mut().filter(|_| index < MOST_ARGUMENTS) else {
+        let Some(kernel) = store[target.kernel].kernel().filter(|_| index < MOST_ARGUMENTS) else {
             return Attempt::Done(false);
         };
-        let declared = grown_to(&mut kernel.types, index);
-        *declared = declared.or(learnt);
-        let declared = match *declared {
+        let declared = match kernel.types.get(index as usize).copied().flatten() {
             _ if handle == 0 => return Attempt::Done(self.replace(target, index, Value::Other)),
             Some(ArgumentType::Scalar) => return Attempt::Done(self.replace(target, index, Value::Other)),
             Some(ArgumentType::Memory(_)) => Some(Class::Memory),

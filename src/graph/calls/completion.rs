@@ -103,22 +103,24 @@ impl Context {
     #[inline]
     pub(super) fn retire(&mut self, op: &mut Op, id: CommandId, proof: Proof) {
         let Shadow { store, timeline, .. } = &mut self.shadow;
-        let holds = timeline.retire(store, id);
-        let (queue, event) = (timeline[id].queue, timeline[id].event);
+        timeline.retire(store, id);
+        let (queue, event, holds) = (timeline[id].queue, timeline[id].event, timeline[id].holds.len());
         store.process.tell(|| Change::Completed { command: id.serial, queue: store[queue].name() });
         self.checks.retired(&self.shadow, op, id, proof);
         if let Some(event) = event {
             let is_proven =
                 proof == Proof::Wait && !self.timeline.has_several_threads() && !self.timeline.may_be_aborted(id);
-            self.store[event].command = None;
-            self.store[event].flags |= if is_proven { Flags::WAITED_FOR } else { Flags::empty() };
+            let object = &mut self.store[event];
+            object.command = None;
+            object.flags |= if is_proven { Flags::WAITED_FOR } else { Flags::empty() };
             self.drop_work_hold(op, event);
         }
-        for hold in &holds {
+        for nth in 0..holds {
+            let held = self.timeline[id].holds[nth].object;
             if proof == Proof::Lost {
-                self.cancel_postponed_free(hold.object);
+                self.cancel_postponed_free(held);
             }
-            self.drop_work_hold(op, hold.object);
+            self.drop_work_hold(op, held);
         }
         self.drop_work_hold(op, queue);
     }

@@ -5,7 +5,7 @@ use super::gather::Gatherer;
 use super::{Context, Graph, New};
 use crate::graph::checks::{Op, Shadow};
 use crate::graph::store::{CommandId, ContextId, Flags, Handle, NewObject, ObjectId, Slot};
-use crate::graph::timeline::{Action, Command, Map, Proof, Work};
+use crate::graph::timeline::{Action, Map, Proof, Work};
 use crate::rules::{Change, Kind, Name};
 use smallvec::SmallVec;
 
@@ -110,7 +110,8 @@ impl Graph {
 
 impl Context {
     fn enqueue(&mut self, op: &mut Op, queue: Slot, work: &Work) -> Option<Ticket> {
-        let mut command = Command::new(queue, self.store[queue].queue()?.commands, op.site, work);
+        let list = self.store[queue].queue()?.commands;
+        let mut command = self.timeline.draft(queue, list, op.site, work);
         let wants_accesses = self.checks.want_accesses();
         let runs = Gatherer { shadow: &self.shadow, command: &mut command, wants_accesses }.gather(op, work);
         self.checks.before_command(&self.shadow, op, work, Some(&command), runs);

@@ -16,23 +16,12 @@ impl Gatherer<'_> {
     /// Returns the kernel or the command buffer that the command runs.
     #[inline]
     pub fn gather(&mut self, op: &mut Op, work: &Work) -> Option<Slot> {
-        let (store, mut runs) = (&self.shadow.store, None);
-        for handle in work.objects() {
-            let Some(slot) = store.find_alive(handle) else {
-                op.names_other_context = true;
-                continue;
-            };
-            self.uses(slot);
-            let object = &store[slot];
-            if let Some(kernel) = object.kernel() {
-                (runs, self.command.function) = (Some(slot), object.function);
-                self.arguments(&kernel.arguments);
-            } else if let Some(recording) = object.recording() {
-                runs = Some(slot);
-                self.replay(recording);
-            } else if object.kind == Kind::Semaphore && !matches!(work.action, Action::SignalSemaphores) {
-                self.follow_signal(slot);
-            }
+        let mut runs = None;
+        for &handle in work.named.iter().take_while(|&&handle| handle != 0) {
+            runs = self.names(op, work, handle).or(runs);
+        }
+        if !work.listed.is_empty() {
+            self.names_each(op, work);
         }
         for &event in work.waits {
             self.waits_for(op, event);
@@ -43,13 +32,42 @@ impl Gatherer<'_> {
         runs
     }
 
-    #[inline]
+    /// Returns the object if the command runs it.
+    #[inline(always)]
+    fn names(&mut self, op: &mut Op, work: &Work, handle: Handle) -> Option<Slot> {
+        let store = &self.shadow.store;
+        let Some(slot) = store.find_alive(handle) else {
+            op.names_other_context = true;
+            return None;
+        };
+        self.uses(slot);
+        let object = &store[slot];
+        if let Some(kernel) = object.kernel() {
+            self.command.function = object.function;
+            self.arguments(&kernel.arguments);
+            return Some(slot);
+        }
+        if object.kind == Kind::Semaphore && !matches!(work.action, Action::SignalSemaphores) {
+            self.follow_signal(slot);
+        }
+        self.replay(object.recording()?);
+        Some(slot)
+    }
+
+    #[inline(never)]
+    fn names_each(&mut self, op: &mut Op, work: &Work) {
+        for &handle in work.listed {
+            self.names(op, work, handle);
+        }
+    }
+
+    #[inline(always)]
     fn uses(&mut self, slot: Slot) {
         self.command.hold(slot);
         self.describes(slot);
     }
 
-    #[inline]
+    #[inline(always)]
     fn describes(&mut self, slot: Slot) {
         let (store, command) = (&self.shadow.store, &mut *self.command);
         command.is_shared |= store[slot].has(Flags::SHARED);
@@ -72,37 +90,52 @@ impl Gatherer<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn arguments(&mut self, arguments: &Arguments) {
-        let store = &self.shadow.store;
+        for (index, argument) in arguments.by_index.iter().enumerate() {
+            self.argument(Some(index as u16), &argument.value);
+        }
+        if !arguments.indirect.is_empty() || !arguments.by_exec_info.is_empty() {
+            self.exec_info(arguments);
+        }
+    }
+
+    #[cold]
+    fn exec_info(&mut self, arguments: &Arguments) {
         if !arguments.indirect.is_empty() {
             let footprint = self.command.footprint_mut();
             (footprint.indirect, footprint.reaches_any_memory) = (footprint.indirect | arguments.indirect, true);
         }
-        for (index, value) in arguments.values() {
-            match value {
-                Value::Other => {}
-                Value::HostMemory => self.command.footprint_mut().reaches_any_memory = true,
-                Value::Object(binding) => {
-                    let Some(slot) = store.resolve(binding.object).filter(|&slot| !store[slot].is_deleted()) else {
-                        continue;
-                    };
-                    match index {
-                        Some(index) => self.command.hold_argument(slot, index as u16, binding.offset),
-                        None => self.command.hold(slot),
-                    }
-                    self.describes(slot);
-                    if store[slot].is_memory() {
-                        self.accesses(Access { memory: slot, region: Region::Whole, mode: Mode::Unknown });
-                    }
-                }
-            }
+        for (_, value) in &arguments.by_exec_info {
+            self.argument(None, value);
+        }
+    }
+
+    #[inline(always)]
+    fn argument(&mut self, index: Option<u16>, value: &Value) {
+        let store = &self.shadow.store;
+        let binding = match value {
+            Value::Other => return,
+            Value::HostMemory => return self.command.footprint_mut().reaches_any_memory = true,
+            Value::Object(binding) => binding,
+        };
+        let slot = store.resolve(binding.object);
+        self.command.has_suspect_argument |= slot.is_none_or(|slot| !store[slot].is_owned());
+        let Some(slot) = slot.filter(|&slot| !store[slot].is_deleted()) else { return };
+        match index {
+            Some(index) => self.command.hold_argument(slot, index, binding.offset),
+            None => self.command.hold(slot),
+        }
+        self.describes(slot);
+        if (self.wants_accesses || self.command.is_shared) && store[slot].is_memory() {
+            self.accesses(Access { memory: slot, region: Region::Whole, mode: Mode::Unknown });
         }
     }
 
     #[inline(never)]
     fn replay(&mut self, recording: &Recording) {
         let store = &self.shadow.store;
+        self.command.has_suspect_argument = true;
         for launch in &recording.launches {
             self.command.hold(launch.kernel);
             self.command.footprint_mut().recorded_launches.push(launch.items);

@@ -136,6 +136,14 @@ impl Context {
     pub(super) fn drop_work_hold(&mut self, op: &mut Op, slot: Slot) {
         let object = &mut self.store[slot];
         object.work -= 1;
+        if object.refs | object.work == 0 || object.has(Flags::UNSET_USER_EVENT) {
+            self.note_lost_hold(op, slot);
+        }
+    }
+
+    #[inline(never)]
+    fn note_lost_hold(&mut self, op: &mut Op, slot: Slot) {
+        let object = &self.store[slot];
         let is_idle = object.refs | object.work == 0;
         if object.has(Flags::UNSET_USER_EVENT) {
             self.note_lost_waiter(slot);

@@ -22,10 +22,15 @@ pub struct QueuedFrees(Vec<(Slot, CommandId)>);
 /// `queue` is `None` for a command that is being recorded.
 #[inline]
 pub(super) fn before_command(shadow: &Shadow, op: &mut Op, work: &Work, queue: Option<Slot>) {
-    if shadow.store.has_allocations() {
-        for pointer in work.all_pointers() {
-            judge_pointer(shadow, op, pointer, queue, Some(Refusal::Pointer));
-        }
+    if shadow.store.has_allocations() || matches!(work.action, Action::Free { .. }) {
+        judge_pointers(shadow, op, work, queue);
+    }
+}
+
+#[inline(never)]
+fn judge_pointers(shadow: &Shadow, op: &mut Op, work: &Work, queue: Option<Slot>) {
+    for pointer in work.all_pointers() {
+        judge_pointer(shadow, op, pointer, queue, Some(Refusal::Pointer));
     }
     if let Action::Free { pointers, by_callback: false } = work.action {
         for &address in pointers.iter().filter(|&&address| address != 0) {

@@ -7,7 +7,7 @@ use crate::graph::store::{Arguments, Binding, Recording, Slot, Store};
 use crate::rules::Rule;
 
 /// `queue` is `None` for a command that is being recorded.
-#[inline]
+#[inline(never)]
 pub fn before_command(shadow: &Shadow, op: &mut Op, runs: Option<Slot>, queue: Option<Slot>) {
     let Some(slot) = runs else { return };
     if let Some(kernel) = shadow.store[slot].kernel() {

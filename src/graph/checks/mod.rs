@@ -179,7 +179,9 @@ impl Checks {
         runs: Option<Slot>,
     ) {
         let queue = command.map(|command| command.queue);
-        kernel_arguments::before_command(shadow, op, runs, queue);
+        if command.is_none_or(|command| command.has_suspect_argument) {
+            kernel_arguments::before_command(shadow, op, runs, queue);
+        }
         allocations::before_command(shadow, op, work, queue);
     }
 

@@ -78,6 +78,12 @@ impl Op {
         Op { site, thread, calling_back, refusal: None, names_other_context: false, due, recent_context, rare }
     }
 
+    /// Whether it has made no finding, and left nothing to be done or dropped.
+    #[inline]
+    pub fn is_quiet(&self) -> bool {
+        self.rare.is_none() && self.due.is_empty()
+    }
+
     pub fn has_findings(&self) -> bool {
         self.rare.as_ref().is_some_and(|rare| !rare.findings.is_empty())
     }

@@ -5,6 +5,8 @@ use crate::rules::Kind;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
+const LARGE_BYTES: u64 = 128 << 10;
+
 /// A release or free that the driver has yet to hear of.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Deferred {
@@ -30,6 +32,7 @@ struct More {
     releases: Vec<Deferred>,
     announced: Vec<UnderWay>,
     awaited: Vec<UnderWay>,
+    large_bytes: u64,
 }
 
 impl Due {
@@ -43,6 +46,18 @@ impl Due {
             None => self.first = Some(deferred),
             Some(_) => self.more().releases.push(deferred),
         }
+    }
+
+    #[inline]
+    pub(super) fn count(&mut self, bytes: u64) {
+        if bytes >= LARGE_BYTES {
+            self.more().large_bytes += bytes;
+        }
+    }
+
+    /// The size of the large objects among the releases.
+    pub fn large_bytes(&self) -> u64 {
+        self.more.as_ref().map_or(0, |more| more.large_bytes)
     }
 
     #[cold]

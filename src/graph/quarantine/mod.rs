@@ -260,6 +260,7 @@ impl Quarantine {
     fn evict(&mut self, store: &Store, entry: Option<Entry>, due: &mut Due) {
         if let Some(entry) = entry {
             self.bytes -= entry.bytes;
+            due.count(entry.bytes);
             self.make_due(store, entry, due);
         }
     }

@@ -20,6 +20,9 @@ use order::Chains;
 use smallvec::SmallVec;
 use std::ops::{Index, Range};
 
+/// The memory of a command with more holds is not used again, so that one large replay does not make all commands large.
+const SPARE_HOLDS: usize = 64;
+
 /// How the application learnt that a command has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Proof {
@@ -62,10 +65,12 @@ pub struct Command {
     chain: ChainSlot,
     clock: Clock,
     /// Each kernel comes before its arguments.
-    pub holds: SmallVec<[Hold; 6]>,
+    pub holds: Vec<Hold>,
     /// The pending commands that it waits for.
-    pub after: SmallVec<[CommandId; 2]>,
+    pub after: Vec<CommandId>,
     pub footprint: Option<Box<Footprint>>,
+    /// It may run with an argument that the application no longer owns.
+    pub has_suspect_argument: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -116,7 +121,10 @@ pub struct QueueCommands {
 
 #[derive(Default)]
 pub struct Timeline {
-    commands: Vec<Command>,
+    #[expect(clippy::vec_box, reason = "a command is filled in apart from the timeline, and then changes places")]
+    commands: Vec<Box<Command>>,
+    /// A retired one, whose memory the next takes over.
+    spare: Option<Box<Command>>,
     vacant: Vec<CommandSlot>,
     queues: Vec<QueueCommands>,
     vacant_queues: Vec<QueueSlot>,
@@ -135,31 +143,32 @@ pub struct Timeline {
 }
 
 impl Command {
-    #[inline]
-    pub fn new(queue: Slot, list: QueueSlot, site: SiteId, work: &Work) -> Command {
-        Command {
+    #[cold]
+    fn blank() -> Box<Command> {
+        Box::new(Command {
             serial: 0,
-            queue,
-            list,
+            queue: Slot::new(1),
+            list: QueueSlot::new(0),
             previous: None,
             next: None,
-            site,
+            site: SiteId::NONE,
             thread: 0,
-            order: work.order,
+            order: Order::Work,
             event: None,
             subject: None,
             function: None,
-            items: work.items,
+            items: WorkItems::default(),
             is_shared: false,
-            follows_all: matches!(work.order, Order::Marker | Order::Barrier) && work.waits.is_empty(),
+            follows_all: false,
             never_runs: false,
             barrier: None,
             chain: ChainSlot::new(0),
             clock: Clock::default(),
-            holds: SmallVec::new(),
-            after: SmallVec::from_slice(work.follows),
+            holds: Vec::new(),
+            after: Vec::new(),
             footprint: None,
-        }
+            has_suspect_argument: false,
+        })
     }
 
     #[inline]
@@ -245,7 +254,7 @@ impl Timeline {
 
     /// The command, if it is pending.
     pub fn get(&self, id: CommandId) -> Option<&Command> {
-        self.commands.get(id.slot.index()).filter(|command| command.serial == id.serial)
+        self.commands.get(id.slot.index()).map(|command| &**command).filter(|command| command.serial == id.serial)
     }
 
     /// The pending command in `slot`, if there is one.
@@ -283,9 +292,30 @@ impl Timeline {
         self.pending_since(0)
     }
 
+    /// A command that is not on the timeline yet, and holds nothing.
+    #[inline]
+    pub fn draft(&mut self, queue: Slot, list: QueueSlot, site: SiteId, work: &Work) -> Box<Command> {
+        let is_small = |spare: &Command| spare.holds.capacity() <= SPARE_HOLDS;
+        let mut command = self.spare.take().filter(|spare| is_small(spare)).unwrap_or_else(Command::blank);
+        // `append` sets the other fields.
+        (command.queue, command.list, command.site, command.order) = (queue, list, site, work.order);
+        (command.next, command.event, command.subject, command.function) = (None, None, None, None);
+        (command.is_shared, command.never_runs, command.has_suspect_argument) = (false, false, false);
+        command.items = work.items;
+        command.follows_all = matches!(work.order, Order::Marker | Order::Barrier) && work.waits.is_empty();
+        command.clock = Clock::default();
+        if command.footprint.is_some() {
+            command.footprint = None;
+        }
+        command.holds.clear();
+        command.after.clear();
+        work.follows.iter().for_each(|&earlier| command.after.push(earlier));
+        command
+    }
+
     /// Puts a command at the end of its queue, and holds its objects. Also returns their flags, combined.
     #[inline]
-    pub fn append(&mut self, store: &mut Store, command: Command, thread: u32) -> (CommandId, Flags) {
+    pub fn append(&mut self, store: &mut Store, command: Box<Command>, thread: u32) -> (CommandId, Flags) {
         if self.thread != Some(thread) {
             self.has_several_threads |= *self.thread.get_or_insert(thread) != thread;
         }
@@ -293,7 +323,7 @@ impl Timeline {
         self.unbounded_commands += u32::from(command.reaches_any_memory());
         let slot = match self.vacant.pop() {
             Some(slot) => {
-                self.commands[slot.index()] = command;
+                self.spare = Some(std::mem::replace(&mut self.commands[slot.index()], command));
                 slot
             }
             None => {
@@ -301,7 +331,7 @@ impl Timeline {
                 CommandSlot::new(self.commands.len() - 1)
             }
         };
-        let (id, command) = (CommandId { serial: self.last_serial, slot }, &mut self.commands[slot.index()]);
+        let (id, command) = (CommandId { serial: self.last_serial, slot }, &mut *self.commands[slot.index()]);
         let mut flags = Flags::empty();
         for hold in &mut command.holds {
             let object = &mut store[hold.object];
@@ -361,13 +391,19 @@ impl Timeline {
     }
 
     /// Takes a pending command out of its queue. It can be read by its id until the next `append`. The caller drops
-    /// the holds that are returned, and those on the event and the queue.
+    /// its holds, and those on the event and the queue.
     #[inline]
-    pub fn retire(&mut self, store: &mut Store, id: CommandId) -> SmallVec<[Hold; 6]> {
-        let command = &mut self.commands[id.slot.index()];
+    pub fn retire(&mut self, store: &mut Store, id: CommandId) {
+        let command = &mut *self.commands[id.slot.index()];
         command.serial = 0;
         self.unbounded_commands -= u32::from(command.reaches_any_memory());
-        let (previous, next, holds) = (command.previous, command.next, std::mem::take(&mut command.holds));
+        for hold in &command.holds {
+            let last_user = &mut store[hold.object].last_user;
+            if *last_user == Some(id.slot) {
+                *last_user = hold.previous_user;
+            }
+        }
+        let (previous, next) = (command.previous, command.next);
         let queue = &mut self.queues[command.list.index()];
         queue.len -= 1;
         if command.chain != queue.chain {
@@ -382,13 +418,6 @@ impl Timeline {
             Some(next) => self.commands[next.index()].previous = previous,
             None => queue.newest = previous,
         }
-        for hold in &holds {
-            let last_user = &mut store[hold.object].last_user;
-            if *last_user == Some(id.slot) {
-                *last_user = hold.previous_user;
-            }
-        }
         self.vacant.push(id.slot);
-        holds
     }
 }

@@ -1,7 +1,7 @@
 //! Reading this process's memory without faulting on what is gone.
 
 use super::file::path_from_bytes;
-use super::thread::without_cancellation;
+use super::thread::{keeping_errno, without_cancellation};
 use std::ffi::c_void;
 use std::io::Read;
 use std::ops::Range;
@@ -62,6 +62,17 @@ fn read_through_pipe(pieces: &[Range<usize>], bytes: &mut [u8]) -> std::io::Resu
         }
     }
     Ok(done)
+}
+
+pub fn resident_bytes() -> Option<u64> {
+    let sizes = keeping_errno(|| without_cancellation(|| std::fs::read_to_string("/proc/self/statm"))).ok()?;
+    Some(sizes.split(' ').nth(1)?.parse::<u64>().ok()? * page_size() as u64)
+}
+
+/// Gives the system the pages that `malloc` has free.
+pub fn trim_heap() {
+    // SAFETY: it has no precondition.
+    keeping_errno(|| unsafe { libc::malloc_trim(0) });
 }
 
 /// How often this thread has had to wait for a page to be read from disk or swap.

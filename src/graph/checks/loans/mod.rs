@@ -143,7 +143,9 @@ impl Loans {
 
     #[inline]
     pub fn created(&mut self, shadow: &Shadow, op: &mut Op, mappings: &Mappings, slot: Slot) {
-        if let Some((_, storage)) = lent_storage(&shadow.store, slot).filter(|&(owner, _)| owner == slot) {
+        if shadow.store[slot].has(Flags::SHARED)
+            && let Some((_, storage)) = lent_storage(&shadow.store, slot).filter(|&(owner, _)| owner == slot)
+        {
             self.lend(shadow, op, mappings, Borrower::Storage(slot), Span::flat(storage.start, storage.len()));
         }
     }
