@@ -32,11 +32,21 @@ fn the_quarantine_releases_nothing_while_a_command_waits_for_an_unset_user_event
     assert_eq!(measure(Driver::Icd(""), "cases/options/held-memory.c", &[&["gate"]]), [(0, 0)]);
 }
 
-/// The test driver never uses an address twice, so nothing is forgotten for that reason.
+fn assert_levels_off(switches: &'static str, scenes: &[&[&str]], bytes_a_round: i64) {
+    for (scene, (bare, checked)) in
+        scenes.iter().zip(measure(Driver::Icd(switches), "cases/options/levels-off.c", scenes))
+    {
+        assert!(checked - bare < bytes_a_round, "{scene:?}: a round takes {bare} bytes bare, {checked} checked");
+    }
+}
+
 #[test]
 fn the_histories_level_off() {
-    let scenes: [&[&str]; 3] = [&["waits", "20000"], &["never-waits", "40000"], &["contexts", "2000"]];
-    for (scene, (bare, checked)) in scenes.iter().zip(measure(Driver::Icd(""), "cases/options/levels-off.c", &scenes)) {
-        assert!(checked - bare < 32, "{scene:?}: a round takes {bare} bytes bare, {checked} checked");
-    }
+    assert_levels_off("reuse-addresses", &[&["waits", "20000"], &["never-waits", "40000"], &["contexts", "2000"]], 16);
+}
+
+/// A round has three objects of 128 bytes. The index may take a new table meanwhile, as the addresses move on.
+#[test]
+fn objects_are_forgotten_although_their_addresses_are_never_used_again() {
+    assert_levels_off("", &[&["waits", "40000"]], 256);
 }

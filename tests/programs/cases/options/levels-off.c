@@ -1,7 +1,6 @@
 /* Usage: levels-off SCENE WARM_UP. Fills every bounded history, and prints how many bytes of the heap each further
  * round then takes. */
 #include "../steps.h"
-#include <limits.h>
 #include <malloc.h>
 
 static void round_on(cl_context c, cl_command_queue q, cl_bool waits)
@@ -38,14 +37,8 @@ int main(int argc, char **argv)
     setup();
     long rounds = atol(argv[2]);
     run(argv[1], rounds);
-    /* The least of three, as a table may double once in one of them. */
-    long least = LONG_MAX;
-    for (int stretch = 0; stretch < 3; stretch++) {
-        long level = heap();
-        run(argv[1], rounds / 16);
-        long each = (heap() - level) / (rounds / 16);
-        least = each < least ? each : least;
-    }
-    printf("%ld\n", least);
+    long level = heap();
+    run(argv[1], rounds / 2);
+    printf("%ld\n", (heap() - level) / (rounds / 2));
     return teardown();
 }
