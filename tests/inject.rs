@@ -118,6 +118,10 @@ fn what_is_merely_left_at_an_error_exit_is_one_note() {
     let unfolded = inject(&lab, &["--severity", "left-at-exit=warning"], &program, &["exits"]);
     assert!(unfolded.stderr.contains("5 runs left 1 context, made by clCreateContext"), "{}", unfolded.stderr);
 
+    for (status, rules) in [("1", vec![]), ("0", vec!["pending-at-exit"])] {
+        assert_eq!(inject(&lab, &["--call", "Marker"], &program, &["pends", status]).rules(), rules);
+    }
+
     let run = inject(&lab, &[], &program, &["forgets"]);
     assert_eq!(run.rules(), ["leak"], "{}", run.stderr);
     assert_eq!(of_rule(&run, "leak")["location"]["line"], line_of("ways.c", "forgotten"));

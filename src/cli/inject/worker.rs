@@ -5,7 +5,7 @@ use crate::cli::launch::Launch;
 use crate::cli::terminal::cannot;
 use crate::options::Options;
 use crate::report::session::Ending;
-use crate::sys::isolate::kill_group;
+use crate::sys::isolate::{kill_group, own_program};
 use crate::sys::supervise::{End, FairLimit, Signals, Supervision};
 use std::ffi::OsString;
 use std::fs;
@@ -48,7 +48,7 @@ pub fn command(
     records: &Path,
     timeout: Option<Duration>,
 ) -> Result<Command, String> {
-    let mut command = Command::new(std::env::current_exe().map_err(cannot("find", "clsan"))?);
+    let mut command = Command::new(own_program());
     command.env(flags::VARIABLE, flags::spell(options)?).args(["inject-worker", "--records"]).arg(records);
     command.args(timeout.map(|timeout| format!("--timeout={}", timeout.as_secs_f64())));
     command.args(program.no_crash_stack.then_some("--no-crash-stack"));

@@ -19,6 +19,7 @@ pub struct Manner {
     /// It called `exit`, so the functions on its stack had no chance to clean up.
     called_exit: bool,
     released_nothing: bool,
+    is_error_exit: bool,
 }
 
 #[derive(Default)]
@@ -47,7 +48,12 @@ impl Departure {
         let released_nothing = owned.iter().all(|&(_, is_left)| is_left);
         let left_context = new.iter().any(|item| (item.rule, item.kind) == (Rule::Leak, Kind::Context));
         let called_exit = process.stack(exit.site, resolver).user_frame().is_some();
-        let manner = Manner { gave_up: released_nothing || left_context, called_exit, released_nothing };
+        let manner = Manner {
+            gave_up: released_nothing || left_context,
+            called_exit,
+            released_nothing,
+            is_error_exit: exit.status != 0,
+        };
         Departure { manner, owned }
     }
 }
@@ -91,8 +97,8 @@ impl Habits {
         let is_habit = self.giving_up.is_nearly_always();
         let leaving = self.leaving.get(&(item.kind, item.blamed.stack.id)).copied().unwrap_or_default();
         match item.rule {
+            Rule::PendingAtExit => manner.gave_up || manner.is_error_exit,
             _ if !manner.gave_up => false,
-            Rule::PendingAtExit => true,
             Rule::Leak if is_habit => is_kept || leaving.is_nearly_always(),
             Rule::Leak => manner.called_exit && (manner.released_nothing || is_kept),
             _ => false,

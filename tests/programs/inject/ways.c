@@ -112,6 +112,13 @@ int main(int argc, char **argv)
         failed = varies();
     if (IS("warms-up"))
         failed = warms_up();
+    if (IS("pends")) {
+        cl_mem data = new_buffer(ctx);
+        CHECK(clEnqueueCopyBuffer(queue, data, data, 0, 64, 64, 0, NULL, NULL));
+        clReleaseMemObject(data);
+        if (mark())
+            return teardown_without_waiting() + atoi(argv[2]);
+    }
     if (IS("ignores"))
         mark();
     if (IS("asserts"))

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -20,6 +21,11 @@ pub fn tie_to_this_thread(command: &mut Command) {
             Ok(())
         });
     }
+}
+
+/// A path to this program, also once an upgrade or a build has replaced its file.
+pub fn own_program() -> PathBuf {
+    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())
 }
 
 /// Asks the process group that `leader` has started to end.

@@ -8,8 +8,8 @@ mod memory;
 pub use activity::{others_are_working, processor_time};
 pub use calls::call_with_words;
 pub use child::{
-    Interruption, Socket, ask_group_to_end, ending_signal, exit_at_once, kill_group, socket_from_parent, socket_to,
-    tie_to_this_thread,
+    Interruption, Socket, ask_group_to_end, ending_signal, exit_at_once, kill_group, own_program, socket_from_parent,
+    socket_to, tie_to_this_thread,
 };
 pub use memory::{POISONED_HEAP, new_page, overwrite_freed_blocks, resident_bytes, revoke_page};
 
