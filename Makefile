@@ -40,4 +40,8 @@ bench:
 	@scripts/need $(DEMO_PACKAGES) python3=python3
 	cargo build --release --locked
 	bench/compare $(ARGS) "clsan=$$(target/release/clsan layer-path)"
-	$(if $(ARGS),,bench/scale target/release/clsan)
+ifndef ARGS
+	@scripts/need clpeak python3-opencv
+	bench/programs target/release/clsan
+	bench/scale target/release/clsan
+endif
