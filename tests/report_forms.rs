@@ -71,11 +71,13 @@ fn odd_record() -> Lab {
     let picture =
         json!({ "nodes": [node("kernel"), node("buffer")], "edges": [{ "from": 0, "to": 1, "relation": "argument" }] });
     let step = json!({ "text": ODD, "site": 1 });
+    let command = json!({ "serial": 1, "queue": { "kind": "queue", "serial": 1 }, "kernel": ODD, "site": 1 });
     record_of([
         json!({ "site": { "id": 1, "call": ODD, "frames": [], "test": ODD, "script": [{ "function": ODD, "file": ODD, "line": 1 }] } }),
         json!({ "finding": { "id": 1, "millis": 0, "finding": {
             "rule": "wrong-type", "kind": "kernel", "message": ODD, "blamed": step, "story": [step],
             "count": 1, "bytes": 0, "uncertain": false, "witnesses": [], "surroundings": picture,
+            "unordered": [command, command],
         } } }),
         json!({ "sample": { "millis": 1, "tallies": [{ "site": 1, "kind": "kernel", "count": 1, "bytes": 0 }] } }),
         json!({ "picture": picture }),
@@ -115,6 +117,22 @@ fn the_html_summary_has_the_verdicts_of_a_conformance_suite() {
     assert_eq!(
         in_browser(&lab, rows),
         json!([["Test", "Verdict", "Rule"], ["leaky", "passed", "error: leak"], ["wrong", "failed", "no finding"]])
+    );
+}
+
+#[test]
+fn the_html_report_draws_the_missing_edge_between_the_commands_of_a_race() {
+    let lab = Lab::new(Driver::Pocl);
+    lab.run(&["--html", "report.html"], lab.compile("cases/race-pooled-buffer-on-second-queue.c", &[]), &[]);
+    let from_left_to_right = "return all('.race > *').sort((a, b) => a.offsetLeft - b.offsetLeft)
+        .map((part) => part.textContent.split('\\n').slice(0, 2).join(': '));";
+    assert_eq!(
+        in_browser(&lab, from_left_to_right),
+        json!([
+            "earlier, on queue#1: kernel \"slow_copy\"",
+            "nothing makes the later one wait",
+            "later, on queue#2: clEnqueueFillBuffer"
+        ])
     );
 }
 

@@ -126,6 +126,23 @@ fn commands_flows_and_device_times() {
     );
 }
 
+#[test]
+fn a_race_has_an_arrow_from_its_earlier_command_to_its_later_one() {
+    let edge = "select earlier.name, later.name, finding.name from flow missing
+        join slice start on start.id = missing.slice_out join slice earlier on earlier.id = start.parent_id
+        join slice stop on stop.id = missing.slice_in join slice later on later.id = stop.parent_id
+        join flow onward on onward.slice_out = stop.id join slice finding on finding.id = onward.slice_in
+        where start.name = 'not awaited' and stop.name = 'missing wait'";
+    for (case, earlier, later) in [
+        ("cases/race-read-overtakes-kernel.c", "bump", "clEnqueueReadBuffer"),
+        ("cases/race-pooled-buffer-on-second-queue.c", "slow_copy", "clEnqueueFillBuffer"),
+    ] {
+        let lab = Lab::new(Driver::Pocl);
+        assert_eq!(lab.run(&["--trace", TRACE], lab.compile(case, &[]), &[]).rules(), ["race"]);
+        perfetto::check(&lab.path(TRACE), &[(edge, json!([[earlier, later, "race"]]))]);
+    }
+}
+
 /// The C library fills freed memory, so that a second run of the callback could not get by on what was there.
 #[test]
 fn a_repeated_callback_times_a_command_once() {

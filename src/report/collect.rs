@@ -259,6 +259,9 @@ impl Collector {
             (item.message, item.handle) = (finding.message.clone(), finding.handle);
             item.blamed = Told { text: finding.blamed.text.clone(), stack };
             item.story = finding.story.iter().map(|step| process.told(step, &mut self.resolver)).collect();
+            let commands = finding.unordered.iter().flatten();
+            item.unordered =
+                commands.map(|command| (command.clone(), process.stack(command.site, &mut self.resolver))).collect();
             item.graph = Graph::default();
             item.graph.add(&finding.surroundings, process, &mut self.resolver);
         }

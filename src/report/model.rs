@@ -6,7 +6,7 @@ use super::suites::Suites;
 use super::suppression::Suppression;
 use super::unfinished::Unfinished;
 use super::words::{file_name, shortened};
-use crate::rules::{Kind, Rule, Severity};
+use crate::rules::{Kind, RacingCommand, Rule, Severity};
 use crate::stack::symbols::Frame;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -152,6 +152,8 @@ pub struct Item {
     pub blamed: Told,
     pub story: Vec<Told>,
     pub graph: Graph,
+    /// The earlier and the later command of a race, each with the stack of its enqueue.
+    pub unordered: Vec<(RacingCommand, Arc<Stack>)>,
     pub shares: Vec<Share>,
     /// Of the first object, in the first process.
     pub handle: Option<u64>,
@@ -187,6 +189,7 @@ impl Item {
             blamed: Told { text: String::new(), stack },
             story: Vec::new(),
             graph: Graph::default(),
+            unordered: Vec::new(),
             shares: Vec::new(),
             handle: None,
             labels: Vec::new(),

@@ -64,6 +64,8 @@ pub struct Found<'a> {
     pub severity: Severity,
     pub kind: Kind,
     pub message: &'a str,
+    /// The earlier and the later command of a race.
+    pub unordered: Option<[u64; 2]>,
 }
 
 /// When the device ran a command, in nanoseconds of the device's clock. It comes from a driver's thread,

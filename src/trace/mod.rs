@@ -12,7 +12,7 @@ mod perfetto;
 
 use crate::options::Options;
 pub use crate::rules::Change;
-use crate::rules::{Finding, Kind, Leak, Name, Rule, Severity};
+use crate::rules::{Finding, Leak, Name, Rule, Severity};
 pub use crate::sys::clock::since_boot as now;
 use crate::sys::thread::without_cancellation;
 pub use event::{DeviceTimes, Signature, Value};
@@ -106,23 +106,26 @@ pub fn ran(times: DeviceTimes) {
 
 /// Told inside the offending call, on each occurrence.
 pub fn found(finding: &Finding) {
-    tell_finding(finding.rule, |options| options.severity_of(finding, false), finding.kind, &finding.message);
+    let Some(listeners) = listeners() else { return };
+    let (severity, Finding { rule, kind, message, .. }) = (listeners.options.severity_of(finding, false), finding);
+    let unordered = finding.unordered.as_ref().map(|[earlier, later]| [earlier.serial, later.serial]);
+    tell_finding(Found { rule: *rule, severity, kind: *kind, message, unordered });
 }
 
 pub fn leaked(leak: &Leak) {
+    let Some(listeners) = listeners() else { return };
     let mut names: Vec<_> = leak.names.iter().map(Name::to_string).collect();
     if leak.count > names.len() as u64 {
         names.push("...".to_owned());
     }
-    let message = format!("{} still owned at exit: {}", leak.kind.counted(leak.count), names.join(", "));
-    tell_finding(Rule::Leak, |options| options.severity_of_rule(Rule::Leak, false, false), leak.kind, &message);
+    let message = &format!("{} still owned at exit: {}", leak.kind.counted(leak.count), names.join(", "));
+    let severity = listeners.options.severity_of_rule(Rule::Leak, false, false);
+    tell_finding(Found { rule: Rule::Leak, severity, kind: leak.kind, message, unordered: None });
 }
 
-fn tell_finding(rule: Rule, severity: impl FnOnce(&Options) -> Severity, kind: Kind, message: &str) {
-    let Some(listeners) = listeners() else { return };
-    let severity = severity(&listeners.options);
-    if severity != Severity::Off {
-        listeners.tell(&Event::Found(Found { rule, severity, kind, message }));
+fn tell_finding(found: Found) {
+    if found.severity != Severity::Off {
+        tell(&Event::Found(found));
     }
 }
 

@@ -33,7 +33,7 @@ const DELETED: Shape = shape("deleted", Level::INFO, &["message"]);
 const ENQUEUED: Shape = shape("enqueued", Level::TRACE, &["message", "command", "queue", "kernel", "after"]);
 const COMPLETED: Shape = shape("completed", Level::TRACE, &["message", "command", "queue"]);
 const RAN: Shape = shape("ran", Level::TRACE, &["message", "command", "queue", "nanoseconds"]);
-const FINDING_FIELDS: &[&str] = &["message", "rule", "text"];
+const FINDING_FIELDS: &[&str] = &["message", "rule", "text", "commands"];
 const OBJECT_FIELDS: &[&str] = &["object", "parent", "bytes", "label"];
 
 pub struct Log {
@@ -178,7 +178,8 @@ impl Log {
             Severity::Warning => Level::WARN,
             Severity::Note | Severity::Off => Level::INFO,
         };
-        let fields = [shown(found.rule.id()), quoted(found.message)];
+        let fields =
+            [shown(found.rule.id()), quoted(found.message), found.unordered.and_then(|commands| list(&commands))];
         self.event(shape("finding", level, FINDING_FIELDS), found.kind, None, fields);
     }
 }

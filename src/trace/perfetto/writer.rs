@@ -248,11 +248,14 @@ impl Writer {
         if !self.open_calls.is_empty() {
             flow_from_call = Some(start_flow(sequence, time, None, "finding"));
         }
+        // At the call's start both commands were pending. A blocking one may have ended since.
+        let pending_at = self.open_calls.last().copied().unwrap_or(time);
+        let flow_from_race = found.unordered.map(|commands| missing_edge(sequence, tracks, pending_at, commands));
         sequence.event(time, EventType::Instant, |out| {
             out.number(event::TRACK, tracks.uuid(Track::Findings));
             out.number(event::CATEGORY, Category::Finding.id());
             out.text(event::NAME, found.rule.id());
-            if let Some(flow) = flow_from_call {
+            for flow in flow_from_call.into_iter().chain(flow_from_race) {
                 out.fixed(event::FLOW_END, flow);
             }
             annotate(out, Key::Severity.id(), &Value::text(found.severity.id()));
@@ -289,6 +292,20 @@ fn add_counters(out: &mut Encoder, tracks: Tracks, kind: Kind, totals: Totals) {
         out.number(event::EXTRA_COUNTER_TRACK, tracks.uuid(Track::Bytes(kind)));
         out.number(event::EXTRA_COUNTER_VALUE, bytes);
     }
+}
+
+/// Draws the arrow that a race lacks, from the earlier command to the later. Returns a flow that goes on from there.
+fn missing_edge(sequence: &mut Sequence, tracks: Tracks, time: u64, [earlier, later]: [u64; 2]) -> u64 {
+    let missing = start_flow(sequence, time, Some(tracks.uuid(Track::Pending(earlier))), "not awaited");
+    let onward = sequence.new_flow();
+    sequence.event(time, EventType::Instant, |out| {
+        out.number(event::TRACK, tracks.uuid(Track::Pending(later)));
+        out.number(event::CATEGORY, Category::Link.id());
+        out.text(event::NAME, "missing wait");
+        out.fixed(event::FLOW_END, missing);
+        out.fixed(event::FLOW, onward);
+    });
+    onward
 }
 
 /// Starts a flow inside the open slice of `track`, or of this thread. That takes an instant, because the
