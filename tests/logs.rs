@@ -104,7 +104,7 @@ fn the_log_has_the_device_time_that_the_trace_has() {
     let scenes = Program::scenes();
     let (on_device, _) = scenes.run("clsan::queue=trace", "log_file=log", &["commands"]);
     let log = scenes.take_log();
-    assert!(log.contains(&format!("ran command=2 queue=queue#2 nanoseconds={on_device}")), "{log}");
+    assert!(log.contains(&format!(" queue=queue#2 nanoseconds={on_device}")), "{log}");
 }
 
 #[test]

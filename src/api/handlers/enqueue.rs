@@ -8,6 +8,7 @@ use crate::graph::{
     Accepted, Access, Action, Class, Handle, Map, Mode, Order, Proof, Purpose, Region, Span, Ticket, Work,
 };
 use crate::rules::Kind;
+use crate::trace;
 use opencl_sys as cl;
 
 /// Describes the mapping that a returned pointer opens.
@@ -72,7 +73,7 @@ impl<'call, R: Row> Call<'call, R> {
     /// Forwards a prepared command, and returns its ticket if the driver accepts it.
     #[inline]
     pub fn submit(&mut self, work: &Work, ticket: Option<Ticket>, mapped: Mapped) -> Option<Ticket> {
-        let timing = ticket.filter(|_| self.state.options.trace.is_some()).and_then(|ticket| self.timing(ticket));
+        let timing = ticket.filter(|_| trace::listening()).and_then(|ticket| self.timing(ticket));
         self.needs_event = timing.is_some();
         // Some drivers only allocate a buffer when a command first uses it.
         self.forward_with_room(|call| call.status == cl::CL_MEM_OBJECT_ALLOCATION_FAILURE);

@@ -1,4 +1,4 @@
-//! Device times for the trace, from the driver's profiling.
+//! Device times for the trace and the log, from the driver's profiling.
 
 use crate::api::call::CallState;
 use crate::api::dispatch::{clGetEventProfilingInfo, clSetEventCallback};
@@ -13,7 +13,7 @@ impl CallState<'_> {
     /// `None` unless the queue has profiling.
     #[inline(never)]
     pub fn timing(&mut self, ticket: Ticket) -> Option<Box<Timing>> {
-        let (queue, kernel) = self.graph(|graph, _| graph.profiled(ticket)).filter(|_| trace::listening())?;
+        let (queue, kernel) = self.graph(|graph, _| graph.profiled(ticket))?;
         let label = kernel.unwrap_or_else(|| self.row().signature.name.to_owned());
         Some(Box::new(Timing {
             command: ticket.command.serial,
