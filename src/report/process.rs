@@ -95,8 +95,7 @@ impl Process {
     }
 
     /// Those that called OpenCL. It takes the lines of every site.
-    pub fn tests(&mut self, resolver: &mut Resolver) -> BTreeSet<String> {
-        let ids: Vec<_> = self.sites.keys().copied().collect();
-        ids.into_iter().filter_map(|id| self.stack(id, resolver).test.clone()).collect()
+    pub fn tests(&self, resolver: &mut Resolver) -> BTreeSet<String> {
+        self.sites.values().filter_map(|site| resolver.test_of(site, &self.modules)).collect()
     }
 }

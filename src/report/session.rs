@@ -251,12 +251,7 @@ impl Session {
 }
 
 /// `running` is the test in which the process stopped. Only a form that `lists_all` tests pays for finding them.
-fn suite_of(
-    process: &mut Process,
-    running: Option<String>,
-    collector: &mut Collector,
-    lists_all: bool,
-) -> Option<Suite> {
+fn suite_of(process: &Process, running: Option<String>, collector: &mut Collector, lists_all: bool) -> Option<Suite> {
     let mut tests: BTreeMap<_, _> =
         process.verdicts.iter().map(|(test, &verdict)| (test.clone(), Some(verdict))).collect();
     if tests.is_empty() {

@@ -7,6 +7,7 @@ use crate::options::Options;
 use crate::record::{Language, Module, ScriptFrame, Site};
 use crate::stack::symbols::{Frame, Symbolizer};
 use rustc_hash::FxHashMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 /// The modules of Python and Java frames.
@@ -87,14 +88,17 @@ impl Stack {
 }
 
 /// A site without the ids that hold for one process only, as a suite runs one program many times.
-type SiteKey = (Vec<(Option<Module>, u64)>, String, Vec<ScriptFrame>, Option<String>);
+type SiteKey = (Vec<(Option<usize>, u64)>, String, Vec<ScriptFrame>, Option<String>);
 
 pub struct Resolver {
     pub wrappers: Wrappers,
     test_names: TestNames,
     symbolizer: Symbolizer,
     known: FxHashMap<SiteKey, Arc<Stack>>,
-    ids: FxHashMap<Vec<Frame>, usize>,
+    /// Numbers for what the keys of many stacks would otherwise each have a copy of.
+    modules: FxHashMap<Module, usize>,
+    lines: FxHashMap<Frame, usize>,
+    ids: FxHashMap<Vec<usize>, usize>,
 }
 
 impl Resolver {
@@ -104,12 +108,15 @@ impl Resolver {
             test_names: TestNames::new(options.test_frame.clone()),
             symbolizer: Symbolizer::new(options.binaries.as_deref()),
             known: FxHashMap::default(),
+            modules: FxHashMap::default(),
+            lines: FxHashMap::default(),
             ids: FxHashMap::default(),
         }
     }
 
     pub fn resolve(&mut self, site: &Site, modules: &FxHashMap<u32, Module>) -> Arc<Stack> {
-        let module = |id| modules.get(id).map(|module| Module { id: 0, ..module.clone() });
+        let mut module =
+            |id| modules.get(id).map(|module| number(&mut self.modules, Module { id: 0, ..module.clone() }));
         let addresses = site.frames.iter().map(|(id, address)| (module(id), *address)).collect();
         let key = (addresses, site.call.clone(), site.script.clone(), site.test.clone());
         if let Some(stack) = self.known.get(&key) {
@@ -121,6 +128,14 @@ impl Resolver {
         let home = paths.find(|path| stack.location().is_some_and(|frame| frame.module == file_name(path)));
         stack.is_packaged = home.is_some_and(is_packaged);
         self.known.entry(key).or_insert(Arc::new(stack)).clone()
+    }
+
+    /// It keeps no stack, as it is asked about every site of a run.
+    pub fn test_of(&mut self, site: &Site, modules: &FxHashMap<u32, Module>) -> Option<String> {
+        named_test(site).or_else(|| {
+            let frames = self.symbolizer.stack(site, modules);
+            self.interpret(site, frames).test
+        })
     }
 
     /// Says which binaries have frames without names because their files are not here.
@@ -141,8 +156,8 @@ impl Resolver {
     }
 
     fn id_of<'a>(&mut self, frames: impl Iterator<Item = &'a Frame>) -> usize {
-        let next = self.ids.len() + 1;
-        *self.ids.entry(frames.map(source_line).collect()).or_insert(next)
+        let lines = frames.map(|frame| number(&mut self.lines, source_line(frame))).collect();
+        number(&mut self.ids, lines)
     }
 
     fn interpret(&mut self, site: &Site, mut frames: Vec<Frame>) -> Stack {
@@ -171,7 +186,7 @@ impl Resolver {
         };
 
         let outside_tests = on_main_thread && in_test.is_none();
-        let named = site.test.as_deref().map(without_stage).filter(|test| !test.is_empty()).map(str::to_owned);
+        let named = named_test(site);
         let test = named.or_else(|| in_test?.name);
         let (is_of_rust_test, test) = (test.is_none() && rust_test.is_some(), test.or(rust_test));
         let (call, is_packaged) = (site.call.clone(), false);
@@ -189,6 +204,17 @@ impl Resolver {
             user_frame,
         }
     }
+}
+
+/// The test that the environment named.
+fn named_test(site: &Site) -> Option<String> {
+    site.test.as_deref().map(without_stage).filter(|test| !test.is_empty()).map(str::to_owned)
+}
+
+/// From 1, in the order in which the keys were first seen.
+fn number<K: Eq + Hash>(numbers: &mut FxHashMap<K, usize>, key: K) -> usize {
+    let next = numbers.len() + 1;
+    *numbers.entry(key).or_insert(next)
 }
 
 fn is_packaged(path: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Sees a crash as a debugger does, through `ptrace`, so that the program needs no signal handler of ours.
 
-use super::remote_stack::{self, CodeAddress};
+use super::remote_stack::{self, CodeAddress, SavedRegisters};
 use libc::{c_int, c_void, pid_t};
 use std::collections::HashSet;
 use std::{fs, io, mem, ptr};
@@ -87,10 +87,10 @@ fn process_that_dies(thread: pid_t, signal: c_int) -> Option<u32> {
 }
 
 /// `None` unless this thread traces that one, and it is stopped.
-fn registers(thread: pid_t) -> Option<libc::user_regs_struct> {
+fn registers(thread: pid_t) -> Option<SavedRegisters> {
     // SAFETY: all zeros are valid registers, and the kernel writes no more than the length that it is given.
     unsafe {
-        let mut registers: libc::user_regs_struct = mem::zeroed();
+        let mut registers: SavedRegisters = mem::zeroed();
         let mut buffer = libc::iovec { iov_base: (&raw mut registers).cast(), iov_len: size_of_val(&registers) };
         let failed = libc::ptrace(libc::PTRACE_GETREGSET, thread, libc::NT_PRSTATUS as usize, &raw mut buffer) != 0;
         (!failed).then_some(registers)

@@ -35,10 +35,11 @@ struct Frame {
 mod cpu {
     use super::{Frame, Memory};
 
+    pub type SavedRegisters = libc::user_regs_struct;
     pub const STACK_POINTER: usize = 7;
     pub const ADDRESS_BITS: u64 = u64::MAX;
 
-    pub fn registers(r: &libc::user_regs_struct) -> (Vec<u64>, u64) {
+    pub fn registers(r: &SavedRegisters) -> (Vec<u64>, u64) {
         let low = [r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp];
         ([low, [r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15]].concat(), r.rip)
     }
@@ -55,11 +56,12 @@ mod cpu {
 mod cpu {
     use super::{Frame, Memory};
 
+    pub type SavedRegisters = libc::user_regs_struct;
     pub const STACK_POINTER: usize = 31;
     /// The others hold the signature of a return address.
     pub const ADDRESS_BITS: u64 = (1 << 48) - 1;
 
-    pub fn registers(r: &libc::user_regs_struct) -> (Vec<u64>, u64) {
+    pub fn registers(r: &SavedRegisters) -> (Vec<u64>, u64) {
         ([&r.regs[..], &[r.sp]].concat(), r.pc)
     }
 
@@ -72,10 +74,11 @@ mod cpu {
 /// No stack is unwound on other processors.
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod cpu {
+    pub type SavedRegisters = [u64; 1];
     pub const STACK_POINTER: usize = 0;
     pub const ADDRESS_BITS: u64 = 0;
 
-    pub fn registers(_: &libc::user_regs_struct) -> (Vec<u64>, u64) {
+    pub fn registers(_: &SavedRegisters) -> (Vec<u64>, u64) {
         (Vec::new(), 0)
     }
 
@@ -83,6 +86,8 @@ mod cpu {
         None
     }
 }
+
+pub use cpu::SavedRegisters;
 
 struct Memory(File);
 
@@ -94,7 +99,7 @@ impl Memory {
 }
 
 /// It ends early at code that is in no file, or on a damaged stack.
-pub fn unwind(thread: libc::pid_t, registers: &libc::user_regs_struct) -> Vec<CodeAddress> {
+pub fn unwind(thread: libc::pid_t, registers: &SavedRegisters) -> Vec<CodeAddress> {
     let (Ok(memory), Some(mappings)) = (File::open(format!("/proc/{thread}/mem")), mappings_of(thread)) else {
         return Vec::new();
     };
