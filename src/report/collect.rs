@@ -95,11 +95,16 @@ impl Collector {
         }
     }
 
-    /// For a process that ended before its leaks were judged. One that crashed might have set the events.
-    pub fn take_deadlocks(&mut self, process: &mut Process) {
-        let has_crashed = matches!(process.fate, Some(Fate::Crashed(_)));
+    /// For a process that ended before its leaks were judged. One that crashed, or in a run that
+    /// `has_exited` by itself, might yet have set the events.
+    pub fn take_deadlocks(&mut self, process: &mut Process, has_exited: bool) {
+        let is_uncertain = match process.fate {
+            Some(Fate::Crashed(_)) => true,
+            Some(Fate::TimedOut) => false,
+            _ => has_exited,
+        };
         for wait in BlockedWait::among(&process.facts.clone()) {
-            self.add_finding(process, &wait.finding(has_crashed));
+            self.add_finding(process, &wait.finding(is_uncertain));
         }
     }
 

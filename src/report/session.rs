@@ -226,7 +226,7 @@ impl Session {
             let running = self.collector.report.unfinished.get(known).and_then(Unfinished::test);
             let running = running.map(|(test, _)| test.to_owned());
             if !process.ended && !ending.survivors.contains(&process.origin().pid) {
-                self.collector.take_deadlocks(process);
+                self.collector.take_deadlocks(process, matches!(ending.program, Some(End::Exited(_))));
             }
             let suite = suite_of(process, running, &mut self.collector, self.outputs.junit.is_some());
             suites.all.extend(suite.map(|suite| (process.number, suite)));

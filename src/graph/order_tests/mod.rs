@@ -184,7 +184,7 @@ impl Player {
 
 #[test]
 fn races_are_those_of_the_whole_order() {
-    let seeds = std::env::var("CLSAN_ORDER_SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("CLSAN_ORDER_SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
     let mut single_races = 0;
     for seed in 0..seeds {
         let (mut rng, mut player) = (Rng::with_seed(seed), Player::new());

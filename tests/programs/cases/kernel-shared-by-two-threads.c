@@ -21,9 +21,7 @@ static void *launch_on(void *data)
 
 static void let_other_thread_launch(cl_mem data)
 {
-    pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, launch_on, data));
-    CHECK(pthread_join(thread, NULL));
+    run_in_thread(launch_on, data);
 #ifdef FIXED
     set_arguments(own, 2);
 #endif

@@ -84,4 +84,11 @@ static inline void need_test_driver(void)
     need(strcmp(vendor, "clsan") == 0, "the test driver");
 }
 
+static inline void run_in_thread(void *(*function)(void *), void *argument)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, function, argument));
+    CHECK(pthread_join(thread, NULL));
+}
+
 #endif
