@@ -343,7 +343,8 @@ impl<R: Row> Call<'_, R> {
         if at == ABSENT { 0 } else { self.argument(at as usize) }
     }
 
-    #[inline]
+    /// Inlined, so that the caller finds all its thread-locals with one call.
+    #[inline(always)]
     pub fn take_stack(&mut self) {
         let (state, thread, name) = (self.state, self.thread, &self.entry().signature.name);
         self.op.site = state.guarded(thread, || state.site(thread, stack::capture(name)));
