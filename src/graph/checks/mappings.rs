@@ -2,11 +2,10 @@
 
 use super::{Op, Shadow};
 use crate::graph::explain::{plural, step, title};
-use crate::graph::store::{Access, CommandId, Flags, Handle, Intervals, Mode, Region, Slot, Span, Store};
+use crate::graph::store::{Access, CommandId, Flags, Handle, Intervals, Mode, Region, Slot, Sorted, Span, Store};
 use crate::graph::timeline::{Command, Map};
 use crate::rules::{Kind, Rule, SiteId};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Of one storage's unmaps that nobody waited for, the older ones are taken as done.
@@ -19,7 +18,7 @@ type MappingId = u64;
 pub struct Mappings {
     all: FxHashMap<MappingId, Mapping>,
     /// Those without an unmap: the memory object, the pointer, and whether it is for writing.
-    open: BTreeSet<(Slot, usize, bool, MappingId)>,
+    open: Sorted<(Slot, usize, bool, MappingId), ()>,
     by_host_range: Intervals,
     /// By the memory object that has the storage, so that sub-buffers and their parent meet.
     by_storage: FxHashMap<Slot, Storage>,
@@ -143,7 +142,7 @@ impl Mappings {
             .insert(&extent, id.serial);
         self.by_host_range.insert(&with_end(&host), id.serial);
         let mapping = Mapping { access, extent, host, site: op.site, map: id, unmap: None, is_excused: false };
-        self.open.insert(mapping.key());
+        self.open.insert(mapping.key(), ());
         self.all.insert(id.serial, mapping);
     }
 
@@ -161,10 +160,12 @@ impl Mappings {
         let storage = storage_of(store, memory);
         self.forget_finished_unmaps(shadow, storage);
         // Two maps may return one pointer. Closing the writable one first errs towards silence.
-        if let Some(&key) =
-            self.open.range((memory, pointer, false, 0)..=(memory, pointer, true, MappingId::MAX)).next_back()
+        if let Some(key) = self
+            .open
+            .last_up_to((memory, pointer, true, MappingId::MAX))
+            .filter(|key| (key.0, key.1) == (memory, pointer))
         {
-            self.open.remove(&key);
+            self.open.remove(key);
             self.by_storage.get_mut(&storage)?.closing.push(key.3);
             let mapping = self.all.get_mut(&key.3)?;
             mapping.unmap = Some((id, op.site));
@@ -193,7 +194,7 @@ impl Mappings {
         let Some(at) = storage.closing.iter().position(is_refused) else { return };
         if let Some(mapping) = self.all.get_mut(&storage.closing.remove(at)) {
             mapping.unmap = None;
-            self.open.insert(mapping.key());
+            self.open.insert(mapping.key(), ());
         }
     }
 
@@ -277,7 +278,7 @@ impl Mappings {
     }
 
     fn open_of(&self, memory: Slot) -> impl Iterator<Item = MappingId> + '_ {
-        self.open.range((memory, 0, false, 0)..).take_while(move |key| key.0 == memory).map(|key| key.3)
+        self.open.starting_at((memory, 0, false, 0)).take_while(move |(key, _)| key.0 == memory).map(|(key, _)| key.3)
     }
 
     fn closing(&self, storage: Slot) -> impl DoubleEndedIterator<Item = &Mapping> {
@@ -304,7 +305,7 @@ impl Mappings {
 
     fn forget(&mut self, slot: Slot, id: MappingId) {
         let (Some(mapping), Some(storage)) = (self.all.remove(&id), self.by_storage.get_mut(&slot)) else { return };
-        self.open.remove(&mapping.key());
+        self.open.remove(mapping.key());
         self.by_host_range.remove(&with_end(&mapping.host), id);
         storage.mapped_for(mapping.access.mode).remove(&mapping.extent, id);
         storage.closing.retain(|&closing| closing != id);

@@ -1,11 +1,11 @@
 //! A set of address ranges that finds those which overlap a given one without looking at the rest.
 
-use std::collections::BTreeMap;
+use super::Sorted;
 use std::ops::Range;
 
 /// Ranges are grouped by the bit length of their size, which bounds how far before a query one may start.
 #[derive(Default)]
-pub struct Intervals(BTreeMap<(u32, usize, u64), usize>);
+pub struct Intervals(Sorted<(u32, usize, u64), usize>);
 
 fn key(range: &Range<usize>, id: u64) -> (u32, usize, u64) {
     (usize::BITS - range.len().leading_zeros(), range.start, id)
@@ -18,7 +18,7 @@ impl Intervals {
     }
 
     pub fn remove(&mut self, range: &Range<usize>, id: u64) {
-        self.0.remove(&key(range, id));
+        self.0.remove(key(range, id));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -27,13 +27,13 @@ impl Intervals {
 
     /// The ids of the ranges that share a byte with `range`.
     pub fn overlapping(&self, range: Range<usize>) -> impl Iterator<Item = u64> + '_ {
-        let group_from = |bits| self.0.range((bits, 0, 0)..).next().map(|(&(bits, _, _), _)| bits);
+        let group_from = |bits| self.0.starting_at((bits, 0, 0)).next().map(|((bits, _, _), _)| bits);
         let groups =
             std::iter::successors(group_from(1).filter(|_| !range.is_empty()), move |bits| group_from(bits + 1));
         groups.flat_map(move |bits| {
             let earliest = range.start.saturating_sub(usize::MAX >> (usize::BITS - bits));
-            let near = self.0.range((bits, earliest, 0)..(bits, range.end, 0));
-            near.filter(move |&(_, &end)| end > range.start).map(|(&(_, _, id), _)| id)
+            let near = self.0.starting_at((bits, earliest, 0)).take_while(move |&(key, _)| key < (bits, range.end, 0));
+            near.filter(move |&(_, end)| end > range.start).map(|((_, _, id), _)| id)
         })
     }
 }

@@ -8,11 +8,13 @@ use std::ops::Range;
 
 const MOST_HINTS: usize = 1 << 13;
 
+type Hint = Cell<(Handle, Option<Slot>)>;
+
 /// A cache in front of the index, by the hash of a handle. It has only counted objects that the application owns, as
 /// the address of any other may have gone to another context.
 #[derive(Default)]
 pub struct Hints {
-    places: Box<[Cell<(Handle, Option<Slot>)>]>,
+    places: Box<[Hint]>,
     /// Cuts a hash to the length of `places`.
     shift: u32,
 }
@@ -25,7 +27,7 @@ impl Hints {
         }
     }
 
-    fn place(&self, handle: Handle) -> Option<&Cell<(Handle, Option<Slot>)>> {
+    fn place(&self, handle: Handle) -> Option<&Hint> {
         self.places.get(((handle as u64).wrapping_mul(GOLDEN) >> self.shift) as usize)
     }
 

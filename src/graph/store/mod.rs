@@ -11,6 +11,7 @@ mod owned;
 mod process;
 mod region;
 mod seldom;
+mod sorted;
 mod test_sites;
 
 pub use class::{Class, Handle};
@@ -27,6 +28,7 @@ pub use object::{Flags, Object};
 pub use process::{Activation, Host, Process, Settings};
 pub use region::{Access, ImageLayout, Mode, Region, Span, WorkItems, overlap};
 pub use seldom::Seldom;
+pub use sorted::Sorted;
 
 use crate::rules::{Kind, SiteId};
 use lookup::Hints;
