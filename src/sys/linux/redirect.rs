@@ -6,7 +6,7 @@
 
 use super::cpu::{self, call_first};
 use super::modules::{self, Image};
-use super::process::around_fork;
+use super::process::{after_fork_in_child, around_fork};
 use super::thread::keeping_errno;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use std::cell::Cell;
@@ -88,6 +88,8 @@ static HOOKS: Mutex<Hooks> = Mutex::new(Hooks {
     unloads: 0,
 });
 static WAS_REFUSED: AtomicBool = AtomicBool::new(cpu::ADDRESS_RELOCATIONS.is_empty());
+/// Another thread may have had the dynamic linker's list locked at the fork. Only a `dlopen` shows that none had.
+static IS_FRESH_CHILD: AtomicBool = AtomicBool::new(false);
 /// The flags of all the calls of `dlopen` that were seen.
 static OPEN_FLAGS: AtomicI32 = AtomicI32::new(0);
 static DLOPEN: Original = Original::named(c"dlopen");
@@ -109,19 +111,24 @@ pub fn start(is_exempt: fn(&Image) -> bool) {
     extern "C" fn after_fork() {
         drop(ACROSS_FORK.take().map(ManuallyDrop::into_inner));
     }
+    extern "C" fn in_child() {
+        IS_FRESH_CHILD.store(true, Relaxed);
+    }
     extern "C" fn before_dlsym() -> usize {
         catch_up();
         DLSYM.address()
     }
-    extern "C" fn before_dlopen(_name: usize, flags: i32) -> usize {
+    extern "C" fn before_dlopen(name: usize, flags: i32) -> usize {
         catch_up();
         OPEN_FLAGS.fetch_or(flags, Relaxed);
+        IS_FRESH_CHILD.fetch_and(name == 0 || flags & libc::RTLD_NOLOAD != 0, Relaxed);
         DLOPEN.address()
     }
     call_first!(fn dlopen => before_dlopen);
     call_first!(fn dlsym => before_dlsym);
 
     around_fork(before_fork, after_fork);
+    after_fork_in_child(in_child);
     lock().is_exempt = is_exempt;
     // SAFETY: each goes on to its original.
     unsafe {
@@ -146,7 +153,7 @@ pub unsafe fn add(original: &'static Original, replacement: usize) {
 
 /// Changes the modules that are new. It leaves that to another thread which is at it.
 pub fn catch_up() {
-    let Ok(mut hooks) = HOOKS.try_lock() else { return };
+    let (false, Ok(mut hooks)) = (IS_FRESH_CHILD.load(Relaxed), HOOKS.try_lock()) else { return };
     let (loads, unloads) = modules::loads_and_unloads();
     if std::mem::replace(&mut hooks.unloads, unloads) != unloads {
         hooks.done.clear();
