@@ -13,6 +13,8 @@ mod generator;
 #[cfg(any(not(feature = "cli"), test))]
 mod graph;
 #[cfg(any(not(feature = "cli"), test))]
+mod guard;
+#[cfg(any(not(feature = "cli"), test))]
 mod kernel_access;
 mod lock;
 mod options;

@@ -98,7 +98,9 @@ impl Case {
     }
 
     fn run(&self, driver: Driver, flags: &[&str]) -> Run {
-        Lab::new(driver).run(flags, self.binary(), &[])
+        let source = self.source();
+        let own = source.lines().filter_map(|line| line.strip_prefix("// flags: "));
+        Lab::new(driver).run(&own.chain(flags.iter().copied()).collect::<Vec<_>>(), self.binary(), &[])
     }
 
     fn check_findings(&self, run: &Run) -> Result<(), String> {

@@ -52,6 +52,11 @@ fn correct_programs_are_silent() {
 }
 
 #[test]
+fn a_kernel_that_writes_one_of_two_buffers_on_one_array() {
+    frees(ICD, &[]).expect("kernel-in-place", &["warning host-memory-shared at in-place"]);
+}
+
+#[test]
 fn memory_in_a_frame_that_has_returned() {
     let scenes = frees(ICD, &[]);
     scenes.expect("local-target", &["error host-memory-freed at local-target"]);

@@ -8,7 +8,7 @@ const FOLDERS: &[&[&str]] = &[
     &["lock", "rules", "sys"],
     &["options", "record", "generator", "kernel_access"],
     &["graph", "stack", "trace"],
-    &["report"],
+    &["guard", "report"],
     &["probes", "process"],
     &["api", "cli"],
 ];

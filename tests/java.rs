@@ -12,7 +12,8 @@ fn project(driver: Driver, flags: &[&str]) -> Lab {
     let lab = Lab::new(driver);
     std::fs::create_dir_all(lab.path("src/main")).unwrap();
     std::os::unix::fs::symlink(in_repo("tests/programs/java"), lab.path("src/main/java")).unwrap();
-    let sources = ["Device", "Faults", "BufferTest"].map(|class| format!("src/main/java/app/{class}.java"));
+    let sources =
+        ["Device", "Faults", "BufferTest", "EarlyRead"].map(|class| format!("src/main/java/app/{class}.java"));
     let built =
         lab.command("javac").args(["-cp", CLASS_PATH, "-d", "classes"]).args(flags).args(sources).output().unwrap();
     assert!(built.status.success(), "the tests need a JDK, libjna-java and junit4: {}", text(&built.stderr));
@@ -20,8 +21,12 @@ fn project(driver: Driver, flags: &[&str]) -> Lab {
 }
 
 fn java(lab: &Lab, arguments: &[&str]) -> Run {
+    java_with(lab, &[], arguments)
+}
+
+fn java_with(lab: &Lab, flags: &[&str], arguments: &[&str]) -> Run {
     let native_half = format!("-Djna.boot.library.path=/usr/lib/{}-linux-gnu/jni", std::env::consts::ARCH);
-    lab.run(&[], "java", &[&["-cp", CLASS_PATH, &native_half], arguments].concat())
+    lab.run(flags, "java", &[&["-cp", CLASS_PATH, &native_half], arguments].concat())
 }
 
 /// The word after `at:` on the frame's line, or else its function.
@@ -65,4 +70,14 @@ fn junit_names_the_test() {
     assert!(run.stdout.contains("OK (2 tests)"), "{}", run.stdout);
     assert_eq!(findings(&run), ["leak allocate x1"], "{}", run.stderr);
     assert_eq!(run.findings()[0]["test"], "app.BufferTest.forgets");
+}
+
+#[test]
+fn the_guard_blames_an_early_read_and_leaves_the_jvm_its_own_faults() {
+    let lab = project(Driver::Pocl, &[]);
+    let run = java_with(&lab, &["--guard-host"], &["app.EarlyRead"]);
+    assert_eq!((findings(&run), &*run.stdout), (vec!["host-access early x1".to_owned()], "101 7\n"), "{}", run.stderr);
+    let fixed = java_with(&lab, &["--guard-host"], &["app.EarlyRead", "fixed"]);
+    fixed.assert_clean();
+    assert_eq!(fixed.stdout, run.stdout);
 }

@@ -2,6 +2,7 @@
 
 use super::driver;
 use super::entry::{ABSENT, Entry, MOST_PARAMETERS, Position};
+use super::handlers::guard;
 use super::types::{Array, Ptr, Role, Word};
 use crate::graph::{Class, Graph, Handle, Op, Refusal};
 use crate::process::thread::{Entered, Thread};
@@ -107,6 +108,9 @@ pub unsafe fn run<'call, R: Row>(
         call.begin_span();
     }
     handler(&mut call);
+    if state.options.guard_host {
+        guard::catch_up(state, thread, &mut call.op);
+    }
     let result = call.result;
     if call.span.is_some() || !call.op.is_quiet() || thread.must_stop.get() {
         call.settle();

@@ -117,6 +117,11 @@ fn devices_of(Valid(context): Valid) -> Vec<Handle> {
     list(&api::clGetContextInfo::ENTRY, &[context.word(), cl::CL_CONTEXT_DEVICES.word()], 0).unwrap_or_default()
 }
 
+pub fn has_only_cpus(context: Valid) -> bool {
+    let kind = |&device: &Handle| value::<u64>(&api::clGetDeviceInfo::ENTRY, Valid(device), cl::CL_DEVICE_TYPE);
+    devices_of(context).iter().all(|device| kind(device).is_some_and(|kind| kind & cl::CL_DEVICE_TYPE_CPU != 0))
+}
+
 fn platform_of(devices: &[Handle]) -> Option<Handle> {
     value(&api::clGetDeviceInfo::ENTRY, Valid(*devices.first()?), cl::CL_DEVICE_PLATFORM)
 }
@@ -237,7 +242,7 @@ pub unsafe fn release(deferred: &Deferred) {
     lock::assert_none_held();
     let entry = match deferred.kind {
         Kind::Svm | Kind::Usm => {
-            let words = [deferred.context.word(), deferred.handle.word()];
+            let words = [deferred.context.word(), crate::process::guard::allocation_for_driver(deferred.handle).word()];
             // SAFETY: it is the function that the application called, with its arguments. They all take these
             // two, and the status that some return is left in a register.
             unsafe { api::clSVMFree::ENTRY.forward(deferred.free_function, &words) };

@@ -2,6 +2,7 @@
 //! and the report says so.
 
 use super::call;
+use super::handlers::guard;
 use crate::graph::UnknownEffects;
 use crate::process::{self, State, thread::Thread};
 use crate::rules::live::CallName;
@@ -78,11 +79,17 @@ impl any_call::Handler for Unknown {
             }
             state.graph.before_unknown_call(&mut op, unknown.effects, &first);
         });
+        if state.options.guard_host && unknown.effects.contains(UnknownEffects::ENQUEUES) {
+            guard::give_way(state, thread, &mut op, &format!("{} may use host memory", unknown.name));
+        }
         call::settle(state, thread, &mut op, &unknown.name);
         let result = forward();
         let is_status = (-9999..=0).contains(&(result as i32));
         let returned = (!is_status).then_some(result as usize);
         state.guarded(thread, || state.graph.after_unknown_call(&mut op, unknown.effects, first[0], returned));
+        if state.options.guard_host {
+            guard::catch_up(state, thread, &mut op);
+        }
         call::settle(state, thread, &mut op, &unknown.name);
         result
     }

@@ -161,7 +161,7 @@ pub fn spell(options: &Options) -> Result<String, String> {
     each! {
         on_error stop_at exitcode record quiet colour suppressions severity leaks allow_one_off_leaks wrappers binaries test_frame test_env
         stack_depth quarantine_objects quarantine_bytes growth_objects growth_bytes backlog_commands backlog_bytes
-        audit_driver trace trace_limit profile_queues log_file log_format inject command_socket
+        guard_host audit_driver trace trace_limit profile_queues log_file log_format inject command_socket
     }
     Ok(entries.join(":"))
 }

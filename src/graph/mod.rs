@@ -24,13 +24,14 @@ mod store;
 mod timeline;
 
 pub use calls::{
-    Accepted, Destruction, ExecInfo, Free, Graph, New, Particulars, PointerType, QueueTraits, Sharing, Target, Ticket,
-    UnknownEffects,
+    Accepted, Destruction, ExecInfo, Free, Graph, HostUses, New, Particulars, PointerType, QueueTraits, Sharing,
+    Target, Ticket, UnknownEffects,
 };
 pub use checks::{Hold, Op, Parameter, Purpose, RecentContext, Refusal};
+pub use explain::{bare_finding, remark, step};
 pub use quarantine::Deferred;
 pub use store::{
     Access, Activation, ArgumentType, Class, CommandId, ContextId, ContextTraits, Handle, Host, ImageLayout,
-    IndirectAccess, Intent, Mode, Region, Settings, Span, Token, WorkItems,
+    IndirectAccess, Intent, Intervals, Mode, Region, Settings, Span, Token, WorkItems,
 };
 pub use timeline::{Action, Map, Order, Proof, Work};

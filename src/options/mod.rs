@@ -86,6 +86,8 @@ options! {
         "Unwaited commands on one queue that make a backlog";
     backlog_bytes: Size = "128M", "SIZE",
         "Released memory under unwaited commands that makes a backlog";
+    guard_host: bool = "0", "0|1",
+        "Name the line that touches host memory which OpenCL has borrowed; it protects pages and copies data, and the program can notice";
     audit_driver: bool = "0", "0|1",
         "Check the driver too, and make its faults errors; forwards every call and turns the quarantine off";
     trace: Option<PathBuf> = "", "FILE",

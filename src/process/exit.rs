@@ -70,6 +70,9 @@ fn at_start() {
     if HAS_BEGUN.swap(true, Relaxed) || thread.is_busy.get() {
         return;
     }
+    if state.options.guard_host {
+        super::guard::exit_begins(state, thread);
+    }
     // Commands that still run can crash the exit before the verdict, which would then never name them.
     if state.options.record.is_some() {
         state.guarded(thread, || state.recorder.note_verdicts());

@@ -3,6 +3,7 @@
 pub mod debugger;
 mod exit;
 mod frees;
+pub mod guard;
 pub mod heap;
 mod injector;
 pub mod loaders;
@@ -159,7 +160,7 @@ impl State {
         let settings = graph::Settings {
             skips: options.skips(),
             audits: options.audit_driver,
-            observed: trace::listening() || !options.stop_at.is_empty(),
+            observed: options.guard_host || trace::listening() || !options.stop_at.is_empty(),
             quarantine_objects: if has_quarantine { options.quarantine_objects as usize } else { 0 },
             quarantine_bytes: options.quarantine_bytes.0,
             growth_objects: options.growth_objects,

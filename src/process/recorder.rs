@@ -14,7 +14,7 @@ use crate::report::stacks::Stack;
 use crate::rules::{BlockedWait, Finding, Kind, Leak, Picture, Rule, Severity, SiteId, Step};
 use crate::sys::thread::without_cancellation;
 use crate::trace::Change;
-use crate::{stack, trace};
+use crate::{guard, stack, trace};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -376,6 +376,16 @@ impl Host for Recorder {
         crate::sys::unwind::return_address_of(address).map(|(return_address, root)| Activation { return_address, root })
     }
 
+    fn memory_is_gone(&self, range: &Range<usize>) {
+        if self.options.guard_host {
+            guard::lock().abandon(range);
+        }
+    }
+
+    fn guards_sources(&self) -> bool {
+        self.options.guard_host && !guard::lock().is_off()
+    }
+
     fn watch_frees(&self) {
         super::frees::watch(self);
     }
@@ -394,6 +404,9 @@ impl Host for Recorder {
 
     fn changed(&self, change: &Change) {
         trace::changed(change);
+        if self.options.guard_host {
+            guard::lock().changed(change);
+        }
         debugger::changed(self.options, change);
     }
 }

@@ -199,6 +199,11 @@ impl Thread {
         self.call.get().is_some()
     }
 
+    /// That of the call in progress, if it has taken its stack.
+    pub(super) fn site_of_call(&self) -> Option<SiteId> {
+        self.activity().map(|activity| activity.site).filter(|&site| site != SiteId::NONE)
+    }
+
     /// Returns the call that this one is nested in.
     #[cold]
     fn enter_nested(&self, call: &'static CallName, stack: usize) -> Option<Option<Activity>> {

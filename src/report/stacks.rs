@@ -2,9 +2,10 @@
 
 use super::test_names::{CTS_RUNNER, TestNames, rust_test, without_stage};
 use super::words::{bare_name, file_name, named_place, place};
-use super::wrappers::Wrappers;
+use super::wrappers::{Wrappers, is_sanitizer};
 use crate::options::Options;
 use crate::record::{Language, Module, ScriptFrame, Site};
+use crate::rules::SiteId;
 use crate::stack::symbols::{Frame, Symbolizer};
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
@@ -161,6 +162,10 @@ impl Resolver {
     }
 
     fn interpret(&mut self, site: &Site, mut frames: Vec<Frame>) -> Stack {
+        if site.call == SiteId::HOST_CALL && !frames.is_empty() {
+            // What led from the access to the layer: a sanitizer's report, or else the return from a signal handler.
+            frames.drain(..frames.iter().take_while(|frame| is_sanitizer(frame)).count().max(1));
+        }
         let on_main_thread = frames.iter().any(|frame| is_named(frame, "main") || is_named(frame, "__libc_start_main"));
         let rust_test = rust_test(&frames);
         if site.script.is_empty() {
@@ -272,7 +277,6 @@ fn trim_start_up(frames: &mut Vec<Frame>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::SiteId;
 
     /// Frames are written as `function`, or as `function file`.
     fn stack(options: &str, frames: &[&str], script: &[&str]) -> Stack {

@@ -74,6 +74,7 @@ impl Wrappers {
             || super::java::is_wrapper(frame)
             || is_installed_python(frame)
             || is_generated_python(frame)
+            || is_sanitizer(frame)
     }
 
     /// In a stack that ends in the OpenCL function `call`.
@@ -100,6 +101,15 @@ impl Wrappers {
 /// The function, file and module, as far as they are known.
 pub fn names(frame: &Frame) -> impl Iterator<Item = &str> {
     [frame.function.as_deref(), frame.file.as_deref(), Some(&frame.module)].into_iter().flatten()
+}
+
+/// AddressSanitizer's runtime, which reports a touch of lent memory and stands in for `memcpy` and `free`.
+pub fn is_sanitizer(frame: &Frame) -> bool {
+    let starts = |name: &str| {
+        ["__asan", "__sanitizer", "__interceptor_", "___interceptor_"].iter().any(|start| name.starts_with(start))
+    };
+    ["libasan.", "libclang_rt."].iter().any(|start| frame.module.starts_with(start))
+        || frame.function.as_deref().is_some_and(starts)
 }
 
 /// A package, or the standard library.

@@ -9,6 +9,8 @@ pub struct SiteId(pub u32);
 
 impl SiteId {
     pub const NONE: SiteId = SiteId(0);
+    /// Stands for the call in a site at which the program has touched memory.
+    pub const HOST_CALL: &str = "the host";
 }
 
 /// Any finding but a leak.

@@ -108,6 +108,9 @@ rules! {
     Deadlock "deadlock" Error
         "The process ended in a wait behind a user event that nobody set"
         "set the user event before the wait or from another thread, on error paths too, or wait only for commands that do not need it";
+    HostAccess "host-access" Error
+        "Under --guard-host, the host touches memory that it has lent, or a mapping that is not open"
+        "wait for the command first; use a mapping only between its completed map and its unmap; map SVM and CL_MEM_USE_HOST_PTR storage before touching it";
     UseOfHeldObject "use-of-held-object" Warning
         "An object is used that only its children keep alive"
         "an object is invalid after its last release even if it still exists, and some drivers refuse it; keep a reference";

@@ -5,8 +5,11 @@ use super::create::is_out_of_memory;
 use crate::api::call::Call;
 use crate::api::{dispatch, driver};
 use crate::graph::{Action, Class, Free, Handle, IndirectAccess, Purpose, Sharing};
+use crate::process::guard::allocation_for_driver;
 use crate::rules::Kind;
+use crate::sys::pages;
 use opencl_sys as cl;
+use std::ops::Range;
 
 /// `fine_grained` and `atomics` are the bits of `flags` that say so.
 fn sharing(flags: u64, fine_grained: u64, atomics: u64) -> Sharing {
@@ -21,14 +24,37 @@ impl<'call> Call<'call> {
     pub fn allocate(&mut self, size: usize, reached_by: IndirectAccess, sharing: Sharing) {
         self.take_stack();
         self.admit(Purpose::Use);
-        // clSVMAlloc gives no reason.
-        self.forward_with_room(|call| {
-            call.result == 0 && size != 0 && (call.status == cl::CL_SUCCESS || is_out_of_memory(call.status))
-        });
-        let (context, start) = (self.argument(0), self.result as usize);
-        if start != 0 {
-            self.graph(|graph, op| graph.allocate(op, context, start..start.saturating_add(size), reached_by, sharing));
+        let is_guarded = self.state.options.guard_host;
+        let padded = (is_guarded && sharing == Sharing::CoarseGrained).then(|| self.allocate_padded(size)).flatten();
+        if padded.is_none() {
+            // clSVMAlloc gives no reason.
+            self.forward_with_room(|call| {
+                call.result == 0 && size != 0 && (call.status == cl::CL_SUCCESS || is_out_of_memory(call.status))
+            });
         }
+        let (context, start) = (self.argument(0), self.result as usize);
+        let given = start..start.saturating_add(size);
+        if start != 0 {
+            self.graph(|graph, op| graph.allocate(op, context, given.clone(), reached_by, sharing));
+            if is_guarded {
+                self.guard_allocation(padded.unwrap_or(given.clone()), given);
+            }
+        }
+    }
+
+    /// Returns what the driver has allocated, of which the result is the first whole page.
+    #[cold]
+    fn allocate_padded(&mut self, size: usize) -> Option<Range<usize>> {
+        let (at, padded) = self.padded_svm(size)?;
+        // SAFETY: a size replaces a size.
+        unsafe {
+            self.replace(at, padded as u64);
+            self.forward();
+            self.replace(at, size as u64);
+        }
+        let start = Some(self.result as usize).filter(|&start| start != 0)?;
+        self.result = pages::within(&(start..start + padded)).start as u64;
+        Some(start..start + padded)
     }
 
     pub fn allocate_svm(&mut self, size: usize, flags: u64) {
@@ -73,6 +99,9 @@ impl<'call> Call<'call> {
         }
         let is_told = self.admit(Purpose::Use) && free.address != 0;
         let awaited = if is_told { self.graph(|graph, op| graph.free(op, free)) } else { None };
+        let last = self.before_last(0);
+        // SAFETY: every such call ends in the pointer, and this one names the same allocation.
+        unsafe { self.replace(last, allocation_for_driver(free.address) as u64) };
         if self.forward()
             && let Some(allocation) = awaited
         {
@@ -88,6 +117,11 @@ impl<'call> Call<'call> {
         if let Some(ticket) = ticket {
             // SAFETY: that is the position of the callback.
             unsafe { self.intercept(3, work.queue, Trigger::Free(ticket)) };
+        }
+        let for_driver: Vec<_> = pointers.iter().copied().map(allocation_for_driver).collect();
+        if callback == 0 && for_driver != pointers {
+            // SAFETY: a list of the same allocations replaces the list, and outlives the call.
+            unsafe { self.replace(2, for_driver.as_ptr() as u64) };
         }
         self.submit(&work, ticket, None);
     }

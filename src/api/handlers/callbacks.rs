@@ -44,6 +44,9 @@ pub fn tell(state: &'static State, thread: &'static Thread, site: SiteId, operat
     let mut op = thread.op();
     op.site = site;
     state.guarded(thread, || operation(&state.graph, &mut op));
+    if state.options.guard_host {
+        super::guard::catch_up(state, thread, &mut op);
+    }
     call::settle(state, thread, &mut op, &"a callback");
 }
 

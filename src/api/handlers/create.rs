@@ -28,8 +28,13 @@ impl<R: Row> Call<'_, R> {
     pub fn create(&mut self, new: New) {
         self.take_stack();
         self.admit(Purpose::Use);
+        let storage = self.guarded_storage(&new);
+        let claim = storage.clone().and_then(|storage| self.lend_storage(storage));
         if let Some(handle) = self.forward_creator(new.kind) {
             self.register(handle, &new);
+        }
+        if let Some(storage) = storage {
+            self.guard_storage(storage, claim);
         }
     }
 
@@ -55,6 +60,12 @@ impl CallState<'_> {
         }
     }
 
+    #[inline]
+    fn guarded_storage(&self, new: &New) -> Option<std::ops::Range<usize>> {
+        let Particulars::HostStorage(start) = new.particulars else { return None };
+        self.state.options.guard_host.then(|| start..start.saturating_add(new.bytes as usize))
+    }
+
     /// The object that the driver has returned, unless it came with an error.
     fn made(&self) -> Option<Valid> {
         // SAFETY: the application has not got it yet, and so cannot release it.
@@ -71,6 +82,9 @@ impl<'call> Call<'call> {
             let has_own_storage = new.source == self.argument(0);
             let bytes = self.made().filter(|_| has_own_storage).map_or(0, driver::memory_size);
             self.register(handle, &New { bytes, ..new });
+            if let Some(storage) = self.guarded_storage(&New { bytes, ..new }) {
+                self.guard_storage(storage, None);
+            }
             if let Some(layout) = self.made().filter(|_| new.kind == Kind::Image).and_then(image_layout) {
                 self.graph(|graph, op| graph.lay_out_image(op, handle, layout));
             }

@@ -74,7 +74,8 @@ impl<'call, R: Row> Call<'call, R> {
     #[inline]
     pub fn submit(&mut self, work: &Work, ticket: Option<Ticket>, mapped: Mapped) -> Option<Ticket> {
         let timing = ticket.filter(|_| trace::listening()).and_then(|ticket| self.timing(ticket));
-        self.needs_event = timing.is_some();
+        let guarded = if self.state.options.guard_host { self.guard_command(work, ticket) } else { None };
+        self.needs_event = timing.is_some() || guarded.as_ref().is_some_and(|guarded| guarded.needs_event);
         // Some drivers only allocate a buffer when a command first uses it.
         self.forward_with_room(|call| call.status == cl::CL_MEM_OBJECT_ALLOCATION_FAILURE);
         let is_accepted = self.status == cl::CL_SUCCESS && self.op.refusal.is_none();
@@ -85,6 +86,7 @@ impl<'call, R: Row> Call<'call, R> {
         }
         let (event, status) = (self.event, self.status);
         let Some(ticket) = ticket.filter(|_| is_accepted) else {
+            guarded.into_iter().for_each(|guarded| self.guard_refusal(guarded));
             // A blocking call fails like this when the work before it has ended abnormally.
             let has_ended = work.is_blocking && status == cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
             self.graph(|graph, op| match ticket {
@@ -94,7 +96,11 @@ impl<'call, R: Row> Call<'call, R> {
             });
             return None;
         };
-        let map = mapped.map(|mapped| mapped(self.result as usize));
+        let mut map = mapped.map(|mapped| mapped(self.result as usize));
+        if let Some(guarded) = guarded {
+            let made = made.map(|made| (made, event == 0 && timing.is_none()));
+            self.guard_outcome(guarded, work.is_blocking, made, map.as_mut());
+        }
         let is_upload =
             work.source.is_some() && work.target.is_none() || map.as_ref().is_some_and(|map| map.for_writing);
         let proof = work.is_blocking.then_some(if is_upload { Proof::Upload } else { Proof::Wait });

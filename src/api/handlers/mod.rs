@@ -7,6 +7,7 @@ mod callbacks;
 pub mod create;
 pub mod describe;
 mod enqueue;
+pub mod guard;
 pub mod lookup;
 mod native;
 mod profiling;

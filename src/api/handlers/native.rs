@@ -36,6 +36,7 @@ unsafe extern "C-unwind" fn on_run(block: *mut u8) {
     let thread = Thread::current(state);
     tell(state, thread, SiteId::NONE, |graph, op| graph.command_starts(op, header.ticket));
     thread.in_callback(Callback::default(), invoke);
+    super::guard::before_commands_go_on(state, thread);
 }
 
 impl Call<'_> {

@@ -13,6 +13,8 @@ enum Answer {
     Borrowed(Class),
     Status,
     DeviceAddresses,
+    HostPointer,
+    UsesSvm,
 }
 
 /// Query names are unique across the API.
@@ -54,6 +56,8 @@ const fn answer_to(name: u32) -> Option<Answer> {
         }
         cl::CL_EVENT_COMMAND_EXECUTION_STATUS => Answer::Status,
         cl::CL_MEM_DEVICE_ADDRESS_EXT => Answer::DeviceAddresses,
+        cl::CL_MEM_HOST_PTR => Answer::HostPointer,
+        cl::CL_MEM_USES_SVM_POINTER => Answer::UsesSvm,
         _ => return None,
     })
 }
@@ -97,6 +101,18 @@ impl<'call> Call<'call> {
                 Some(Answer::Status) => {
                     if let &[status, ..] = self.ask() {
                         self.learn_status(handle, status);
+                    }
+                }
+                Some(Answer::HostPointer) => {
+                    if let (&[pointer], true) = (self.ask(), self.state.options.guard_host) {
+                        (value as *mut usize).write_unaligned(self.storage_for_program(handle, pointer));
+                    }
+                }
+                // Some drivers only know the start of an allocation, which the guard's padding moves.
+                Some(Answer::UsesSvm) => {
+                    if let (&[cl::CL_FALSE], true) = (self.ask::<u32>(), self.state.options.guard_host) {
+                        let facts = self.graph(|graph, op| graph.memory_facts(op, handle));
+                        (value as *mut u32).write_unaligned(facts.is_some_and(|facts| facts.is_on_svm).into());
                     }
                 }
                 Some(Answer::DeviceAddresses) => {

@@ -59,6 +59,9 @@ impl<'call> Call<'call> {
         let command_buffer = self.argument(0);
         if self.admit(Purpose::Use) {
             self.graph(|graph, op| graph.vet_recording(op, command_buffer, work));
+            if self.state.options.guard_host {
+                self.guard_recording(work);
+            }
         }
         if self.forward() {
             self.graph(|graph, op| graph.record(op, command_buffer, work, mutable_handle.get().unwrap_or(0)));

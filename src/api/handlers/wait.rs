@@ -81,6 +81,7 @@ impl Call<'_> {
     pub fn set_user_event(&mut self, event: Handle, status: i32) {
         if self.admit(Purpose::Use) && status <= cl::CL_COMPLETE {
             self.graph(|graph, op| graph.set_user_event(op, event, status < 0));
+            super::guard::before_commands_go_on(self.state, self.thread);
         }
         self.forward();
     }

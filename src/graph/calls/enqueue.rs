@@ -17,7 +17,7 @@ const REMEMBERED_COMMANDS: u32 = 32 * 1024;
 pub struct Ticket {
     pub(super) context: ContextId,
     pub command: CommandId,
-    queue: ObjectId,
+    pub(super) queue: ObjectId,
 }
 
 /// What the driver made of an enqueue that it accepted.

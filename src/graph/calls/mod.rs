@@ -25,6 +25,7 @@ pub use arguments::{ExecInfo, PointerType, Target};
 pub use callbacks::Destruction;
 pub use creation::{New, Particulars, QueueTraits};
 pub use enqueue::{Accepted, Ticket};
+pub use host_memory::HostUses;
 pub use unknown::UnknownEffects;
 
 use crate::graph::checks::{Checks, Op, ProcessWide, RecentContext, Shadow};

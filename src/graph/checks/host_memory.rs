@@ -107,6 +107,7 @@ impl HostMemory {
         let ends_at_once = work.is_blocking || shadow.store[command.queue].has(Flags::RUNS_ON_CALLER);
         if let Some((_, span)) = work.source
             && !ends_at_once
+            && !shadow.store.process.host.guards_sources()
             && shadow.store.live_allocation_at(span.start).is_none()
         {
             let taken = self.clock.0.fetch_add(1, SeqCst) + 1;

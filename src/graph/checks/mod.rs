@@ -164,7 +164,7 @@ impl Checks {
 
     /// Whether launches must come with the accesses of their footprint, which most programs need not pay for.
     pub fn want_accesses(&self) -> bool {
-        !self.mappings.is_empty() || self.loans.has_storages()
+        !self.mappings.is_empty()
     }
 
     /// A call is about to enqueue `command`, or to record it in a command buffer, and can still be refused.
@@ -191,7 +191,7 @@ impl Checks {
         self.census.enqueued(shadow, id);
         self.host_memory.enqueued(shadow, work, id);
         self.loans.enqueued(shadow, op, &self.mappings, work, id);
-        self.shared_storage.enqueued(shadow, op, &self.loans, id);
+        self.shared_storage.enqueued(shadow, op, &self.loans, &mut self.races, id);
         self.mappings.enqueued(shadow, op, id);
         self.races.enqueued(shadow, op, work, id);
         if !shadow.timeline.runs_alone(shadow.timeline[id].list) {

@@ -151,7 +151,7 @@ impl Op {
     }
 
     /// Adds a finding unless this call has made the same one, as with a stale handle that is passed twice.
-    pub(in crate::graph) fn add_finding(&mut self, finding: Finding) -> bool {
+    pub fn add_finding(&mut self, finding: Finding) -> bool {
         let key = |finding: &Finding| (finding.rule, finding.kind, finding.blamed.site, finding.undecided);
         let (site, findings) = (self.site, self.findings_mut());
         let is_new = finding.blamed.site != site || !findings.iter().any(|other| key(other) == key(&finding));

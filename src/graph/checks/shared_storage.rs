@@ -1,9 +1,10 @@
 //! `host-memory-shared`: memory objects on overlapping `CL_MEM_USE_HOST_PTR` storage.
 
 use super::loans::Loans;
+use super::races::Races;
 use super::{Op, Shadow};
 use crate::graph::explain::{step, title};
-use crate::graph::store::{CommandId, Intervals, Mode, Slot, Store};
+use crate::graph::store::{CommandId, Intervals, Slot, Store};
 use crate::graph::timeline::Map;
 use crate::rules::{Bytes, Rule, SiteId};
 use rustc_hash::FxHashMap;
@@ -30,14 +31,20 @@ fn id(memory: Slot) -> u64 {
 
 impl SharedStorage {
     #[inline]
-    pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, loans: &Loans, id: CommandId) {
-        if loans.has_storages()
-            && let Some(footprint) = &shadow.timeline[id].footprint
-        {
-            for access in &footprint.accesses {
-                self.uses(shadow, op, loans, access.memory, access.mode == Mode::Writes);
-            }
+    pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, loans: &Loans, races: &mut Races, id: CommandId) {
+        if loans.has_storages() && shadow.timeline[id].is_shared {
+            self.command_uses(shadow, op, loans, races, id);
         }
+    }
+
+    #[inline(never)]
+    fn command_uses(&mut self, shadow: &Shadow, op: &mut Op, loans: &Loans, races: &mut Races, id: CommandId) {
+        let is_lent_twice = |memory| {
+            loans
+                .intact_storage(&shadow.store, memory)
+                .is_some_and(|(_, storage)| loans.touching(&storage).nth(1).is_some())
+        };
+        races.writes_of(shadow, id, is_lent_twice, |memory, writes| self.uses(shadow, op, loans, memory, writes));
     }
 
     pub fn mapped(&mut self, shadow: &Shadow, op: &mut Op, loans: &Loans, map: &Map) {

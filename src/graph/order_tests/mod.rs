@@ -36,6 +36,10 @@ impl Host for NoHost {
         None
     }
     fn watch_frees(&self) {}
+    fn memory_is_gone(&self, _: &Range<usize>) {}
+    fn guards_sources(&self) -> bool {
+        false
+    }
     fn millis(&self) -> u64 {
         0
     }

@@ -21,6 +21,10 @@ impl Intervals {
         self.0.remove(key(range, id));
     }
 
+    pub fn contains(&self, range: &Range<usize>, id: u64) -> bool {
+        self.0.contains_key(&key(range, id))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -187,6 +187,12 @@ impl Store {
         })
     }
 
+    /// The object with the `CL_MEM_USE_HOST_PTR` storage that `memory` is, or is part of.
+    pub fn storage_owner(&self, memory: Slot) -> Option<Slot> {
+        self[memory].has(Flags::SHARED).then_some(())?;
+        self.lineage(memory).find(|&slot| self[slot].memory().is_some_and(|own| own.host_storage != 0))
+    }
+
     pub fn function_name(&self, function: FunctionSlot) -> &str {
         &self.functions[function.index()]
     }

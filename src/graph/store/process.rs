@@ -25,6 +25,10 @@ pub trait Host: Sync {
     fn activation_at(&self, address: usize) -> Option<Activation>;
     /// Host memory has been lent, so the program's frees matter. No lock is held.
     fn watch_frees(&self);
+    /// Lent memory has been freed, or its function has returned.
+    fn memory_is_gone(&self, range: &Range<usize>);
+    /// Whether the sources of transfers are compared whole, so that they need no sample.
+    fn guards_sources(&self) -> bool;
     fn millis(&self) -> u64;
     /// Whether such a finding has been told, so that the next needs no costly detail.
     fn has_reported(&self, rule: Rule, kind: Kind, site: SiteId) -> bool;

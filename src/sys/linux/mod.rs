@@ -1,12 +1,14 @@
 //! Linux with glibc.
 
 pub mod any_call;
+pub mod asan;
 pub mod clock;
 pub mod cpu;
 pub mod debugger;
 #[cfg(feature = "cli")]
 pub mod debuginfod;
 pub mod env;
+pub mod faults;
 pub mod file;
 pub mod frame_rules;
 pub mod frees;
@@ -18,6 +20,7 @@ pub mod memory;
 pub mod modules;
 #[cfg(feature = "cli")]
 pub mod others;
+pub mod pages;
 pub mod process;
 pub mod redirect;
 pub mod signal;

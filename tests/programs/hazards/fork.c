@@ -31,7 +31,7 @@ static void plant_in_child(void)
 int main(void)
 {
     setup();
-    cl_mem parents = small_buffer(ctx);
+    cl_mem parents = lend_memory();
 
     /* This one runs no fork handlers. */
     pid_t child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);

@@ -37,6 +37,15 @@ static inline cl_mem small_buffer(cl_context context)
     return buffer;
 }
 
+/* While it exists, the layer sees every free of the process. */
+static inline cl_mem lend_memory(void)
+{
+    static char storage[64];
+    cl_mem buffer = clCreateBuffer(ctx, CL_MEM_USE_HOST_PTR, sizeof storage, storage, NULL);
+    ASSERT(buffer);
+    return buffer;
+}
+
 static inline pthread_t start_thread(void *(*body)(void *), void *argument)
 {
     pthread_t thread;

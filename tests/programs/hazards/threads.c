@@ -46,6 +46,7 @@ int main(void)
     setup();
     shared_program = build_program(ctx, SOURCE);
     shared = new_buffer(ctx);
+    cl_mem lent = lend_memory();
     passed_buffer = small_buffer(ctx);
     CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &first));
     passed_event = first;
@@ -59,5 +60,6 @@ int main(void)
     CHECK(clReleaseEvent(passed_event));
     CHECK(clReleaseMemObject(passed_buffer));
     CHECK(clReleaseMemObject(shared));
+    CHECK(clReleaseMemObject(lent));
     return teardown();
 }

@@ -180,6 +180,17 @@ int main(int argc, char **argv)
         CHECK(clEnqueueReadBuffer(queue, wrapped, CL_TRUE, 0, 64, block, NOW, NULL));
     }
 
+    SCENE("kernel-in-place") {
+        cl_kernel add = new_kernel("add_from");
+        cl_mem in = WRAP(block, BYTES);
+        cl_mem out = WRAP(block + COUNT / 2, BYTES); // at: in-place
+        set_buffer(add, 0, out);
+        set_buffer(add, 1, in);
+        CHECK(LAUNCH(queue, add, NOW, NULL) || clReleaseKernel(add));
+        RELEASE(in);
+        RELEASE(out);
+    }
+
     SCENE("legal-nothing-lent") {}
     SCENE("legal-frames") {
         char stack[1 << 19];

@@ -70,8 +70,7 @@ impl Borrower {
 /// The object with the `CL_MEM_USE_HOST_PTR` storage that `memory` is part of, and that storage. Of an image it is
 /// only the first byte, as its rows may have others' data between them.
 fn lent_storage(store: &Store, memory: Slot) -> Option<(Slot, Range<usize>)> {
-    store[memory].has(Flags::SHARED).then_some(())?;
-    let owner = store.lineage(memory).find(|&slot| store[slot].memory().is_some_and(|own| own.host_storage != 0))?;
+    let owner = store.storage_owner(memory)?;
     let storage = store.host_storage(owner)?;
     Some((owner, if store[owner].kind == Kind::Image { storage.start..storage.start + 1 } else { storage }))
 }
@@ -258,6 +257,7 @@ impl Loans {
         let Shadow { store, timeline, .. } = shadow;
         let Loan { borrower, span, frame, .. } = self.all[&id];
         self.unlist(id, &span, frame);
+        store.process.host.memory_is_gone(&span.hull());
         let mut gone = Gone { site, hold, has_warning: false, has_error: false };
         match borrower {
             Borrower::Source(command) | Borrower::Target(command) if timeline[command].never_runs => {}

@@ -13,6 +13,7 @@ mod verdict;
 use super::{Op, Shadow};
 use crate::graph::store::{CommandId, ContextId, Flags, Slot};
 use crate::graph::timeline::{Action, Order, Work};
+use crate::kernel_access::Access;
 use crate::rules::{Finding, Kind, SiteId};
 use group::Group;
 use kernels::Kernels;
@@ -44,6 +45,25 @@ pub struct Races {
 }
 
 impl Races {
+    /// Gives `each` the storage of all that a pending command uses, and whether that is certainly written. A kernel's
+    /// code is only read for a storage that `matters`.
+    pub fn writes_of(
+        &mut self,
+        shadow: &Shadow,
+        id: CommandId,
+        matters: impl Fn(Slot) -> bool,
+        mut each: impl FnMut(Slot, bool),
+    ) {
+        uses::of_command(shadow, id, |Use { storage, user, .. }| {
+            let Some(storage) = storage else { return };
+            let effect =
+                if matters(storage) { self.kernels.effect(&shadow.store, user) } else { kernels::declared(user) };
+            if effect.access != Access::Unused {
+                each(storage, matches!(effect.access, Access::Writes | Access::Atomics));
+            }
+        });
+    }
+
     #[inline]
     pub fn enqueued(&mut self, shadow: &Shadow, op: &Op, work: &Work, id: CommandId) {
         let command = &shadow.timeline[id];
