@@ -209,8 +209,9 @@ fn cases_on_the_test_driver_and_their_text() {
             case.assert_snapshot(&run);
         }
     }
-    let case = Case::new(COUNT_CASE);
-    case.assert_snapshot(&case.passes(COUNTS_CHILDREN, &[]));
+    for case in Case::chosen().into_iter().filter(|case| case.file == COUNT_CASE) {
+        case.assert_snapshot(&case.passes(COUNTS_CHILDREN, &[]));
+    }
 }
 
 #[test]
@@ -328,6 +329,13 @@ fn the_report_names_each_unknown_function_that_was_called() {
     let recording = Case::new("options/recording-without-versions.c");
     assert_eq!(named(recording.passes(PLAIN, &[])), [""; 0]);
     assert_eq!(named(recording.passes(Driver::Icd("no-extension-versions"), &[])), ["clCommandFillBufferKHR"]);
+}
+
+#[test]
+fn a_profiling_query_that_succeeds_too_early_proves_nothing() {
+    let (case, driver) = (Case::new("options/early-profiling.c"), Driver::Icd("early-profiling"));
+    case.passes(driver, &[]);
+    case.fixed().passes(driver, &[]);
 }
 
 #[test]

@@ -20,10 +20,10 @@ fn measure(driver: Driver, source: &str, scenes: &[&[&str]]) -> Vec<(i64, i64)> 
 
 #[test]
 fn the_quarantine_counts_what_its_events_and_kernels_hold_in_all_contexts() {
-    let scenes: [&[&str]; 3] = [&["events"], &["kernels"], &["contexts"]];
+    let scenes: [&[&str]; 4] = [&["events"], &["kernels"], &["images"], &["contexts"]];
     let held = measure(Driver::Icd("holds-memory"), "cases/options/held-memory.c", &scenes);
     for (scene, (bare, checked)) in scenes.iter().zip(held) {
-        assert!(bare == 0 && (32..=72).contains(&checked), "{scene:?}: {bare} MiB bare, {checked} MiB checked");
+        assert!(bare == 0 && (16..=72).contains(&checked), "{scene:?}: {bare} MiB bare, {checked} MiB checked");
     }
 }
 

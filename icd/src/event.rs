@@ -144,7 +144,7 @@ pub extern "C" fn profiling_info(
     answer(size, value, size_ret, |driver| {
         let &mut Event { queue, status, times, .. } = driver.event(handle)?;
         let profiled = driver.queue(queue).is_ok_and(|queue| queue.properties & CL_QUEUE_PROFILING_ENABLE != 0);
-        require(profiled && status == CL_COMPLETE, CL_PROFILING_INFO_NOT_AVAILABLE)?;
+        require(profiled && (status == CL_COMPLETE || on(Switch::EarlyProfiling)), CL_PROFILING_INFO_NOT_AVAILABLE)?;
         require((CL_PROFILING_COMMAND_QUEUED..=CL_PROFILING_COMMAND_COMPLETE).contains(&name), CL_INVALID_VALUE)?;
         Ok(times[((name - CL_PROFILING_COMMAND_QUEUED) as usize).min(3)].into())
     })

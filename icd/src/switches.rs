@@ -17,6 +17,7 @@ switches! {
     ThreadedCallbacks "threaded-callbacks",
     TwoPlatforms "two-platforms",
     NoArgInfo "no-arg-info",
+    EarlyProfiling "early-profiling",
     NoExtensionVersions "no-extension-versions",
     HoldsMemory "holds-memory",
     DestroysAtExit "destroys-at-exit",

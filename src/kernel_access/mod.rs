@@ -67,6 +67,8 @@ pub struct Argument {
     pub index: Index,
     /// Without a global offset, the first work-item makes that access to the first element.
     pub starts_at_zero: bool,
+    /// It is certainly no object. Only source code tells.
+    pub is_number: bool,
 }
 
 impl Argument {
@@ -84,7 +86,12 @@ impl Argument {
             _ => return Argument::default(),
         };
         let index = if self.index == other.index { self.index } else { Index::Other };
-        Argument { access, index, starts_at_zero: self.starts_at_zero && other.starts_at_zero }
+        Argument {
+            access,
+            index,
+            starts_at_zero: self.starts_at_zero && other.starts_at_zero,
+            is_number: self.is_number && other.is_number,
+        }
     }
 }
 

@@ -58,7 +58,7 @@ impl Uses {
             Form::AtGlobalId(element_bytes) => Index::GlobalId { element_bytes, is_unconditional },
             _ => Index::Other,
         };
-        Argument { access, index, starts_at_zero }
+        Argument { access, index, starts_at_zero, is_number: false }
     }
 }
 

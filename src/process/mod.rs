@@ -41,6 +41,8 @@ pub struct State {
     pub timings: Lock<FxHashMap<u64, Box<Timing>>, { rank::LEAF }>,
     /// Destructor callbacks that the driver has called and that we have yet to pass on.
     pub delayed_destructors: AtomicU32,
+    /// Never freed, as nothing tells when a build has called back for the last device.
+    pub build_callbacks: Lock<Registrations, { rank::LEAF }>,
     kept: [Lock<Registrations, { rank::LEAF }>; 8],
     /// That of the process which forked this one. LeakSanitizer must find it.
     _inherited: Option<&'static State>,
@@ -183,6 +185,7 @@ impl State {
             error_callbacks,
             timings,
             delayed_destructors,
+            build_callbacks: Lock::default(),
             kept,
             _inherited,
         }));

@@ -86,7 +86,8 @@ impl Registration {
         }
         let thread = Thread::current(state);
         // A build may call back once for each device.
-        let may_repeat = own.function == 0 || matches!(own.trigger, Trigger::Build | Trigger::Link(_));
+        let is_of_build = matches!(own.trigger, Trigger::Build | Trigger::Link(_));
+        let may_repeat = own.function == 0 || is_of_build;
         tell(state, thread, own.site, |graph, op| match own.token {
             _ if is_first => before(&own, graph, op),
             Some(token) if !may_repeat => graph.report_repeated_callback(op, token),
@@ -96,7 +97,12 @@ impl Registration {
             tell(state, thread, own.site, |graph, op| own.drop_hold(graph, op));
             if is_first {
                 // SAFETY: the driver's reference, which only the first run takes.
-                state.keep_for_a_while(thread, unsafe { Arc::from_raw(raw) });
+                let drivers = unsafe { Arc::from_raw(raw) };
+                if is_of_build {
+                    state.build_callbacks.lock().push_back(drivers);
+                } else {
+                    state.keep_for_a_while(thread, drivers);
+                }
             }
         });
         if own.function != 0 {
@@ -116,6 +122,7 @@ unsafe extern "C-unwind" fn on_event(event: Handle, status: i32, registration: *
     let before = |own: &Registration, graph: &Graph, op: &mut Op| match (own.token, &own.trigger) {
         (Some(token), _) if status < 0 => graph.event_callback_runs(op, token, Proof::Aborted),
         (Some(token), Trigger::Event(cl::CL_COMPLETE)) => graph.event_callback_runs(op, token, Proof::Notice),
+        (Some(_), Trigger::Event(cl::CL_RUNNING)) => graph.event_runs(op, event),
         _ => {}
     };
     type Function = unsafe extern "C-unwind" fn(Handle, i32, usize);

@@ -13,6 +13,10 @@ impl CallState<'_> {
     /// `None` unless the queue has profiling.
     #[inline(never)]
     pub fn timing(&mut self, ticket: Ticket) -> Option<Box<Timing>> {
+        // It must fail without an event, and would not with ours.
+        if self.row().signature.name == "clEnqueueMarker" && self.argument(1) == 0 {
+            return None;
+        }
         let (queue, kernel) = self.graph(|graph, _| graph.profiled(ticket))?;
         let label = kernel.unwrap_or_else(|| self.row().signature.name.to_owned());
         Some(Box::new(Timing {

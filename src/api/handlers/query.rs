@@ -162,6 +162,9 @@ impl<'call> Call<'call> {
             self.take_stack();
             self.graph(|graph, op| graph.polled(op, event, status <= cl::CL_COMPLETE));
         }
+        if status == cl::CL_RUNNING {
+            self.graph(|graph, op| graph.event_runs(op, event));
+        }
         if status <= cl::CL_COMPLETE {
             self.graph(|graph, op| {
                 graph.event_ended(op, event, if status < 0 { Proof::Aborted } else { Proof::Notice })

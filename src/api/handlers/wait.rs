@@ -87,7 +87,12 @@ impl Call<'_> {
     }
 
     pub fn query_profiling(&mut self, event: Handle) {
-        if self.plain() {
+        if !self.plain() || !self.graph(|graph, op| graph.may_be_pending(op, event)) {
+            return;
+        }
+        // It should fail until the command has ended, but Intel's runtime and Rusticl answer before.
+        let status = self.if_owned(event, Class::Event).and_then(driver::event_status);
+        if status.is_none_or(|status| status <= cl::CL_COMPLETE) {
             self.graph(|graph, op| graph.event_ended(op, event, Proof::Notice));
         }
     }

@@ -115,6 +115,13 @@ impl Graph {
     /// `value` is no owned object of `class` in the kernel's context.
     #[cold]
     fn bind_suspect(&self, op: &mut Op, target: Target, index: u32, value: Handle, class: Class) -> bool {
+        // A number, such as an address from malloc, may equal a handle that the driver has freed.
+        let is_number = self.with_target(op, target, |context, _, target| {
+            context.checks.takes_number(&context.shadow, target.kernel, index)
+        });
+        if is_number == Some(true) {
+            return self.bind_first(op, target, index, value, ArgumentType::Scalar);
+        }
         let at = Parameter::KernelArgument(index);
         let own = [Class::Kernel, Class::CommandBuffer]
             .into_iter()

@@ -29,12 +29,7 @@ impl Graph {
 
     /// A native kernel is about to run, so what it follows has ended.
     pub fn command_starts(&self, op: &mut Op, ticket: Ticket) {
-        self.with_context(ticket.context, op, |context, op| {
-            let Some(command) = context.timeline.get(ticket.command) else { return };
-            let earlier = context.timeline.predecessors(command).collect();
-            context.synchronized(op, Proof::Notice);
-            context.complete_each(op, earlier, Proof::Notice);
-        });
+        self.with_context(ticket.context, op, |context, op| context.start(op, ticket.command));
     }
 
     pub fn set_queue_order(&self, op: &mut Op, queue: Handle, in_order: bool) {
@@ -57,6 +52,14 @@ impl Context {
         if self.store.id == ContextId::NONE {
             op.later(Later::LoseTrackOfAllCommands);
         }
+    }
+
+    /// The application learns that the command has started, and so that all before it has ended.
+    pub(super) fn start(&mut self, op: &mut Op, id: CommandId) {
+        let Some(command) = self.timeline.get(id) else { return };
+        let earlier = self.timeline.predecessors(command).collect();
+        self.synchronized(op, Proof::Notice);
+        self.complete_each(op, earlier, Proof::Notice);
     }
 
     /// Retires a command and all that must have ended before it. It does not recurse, as chains can be millions long.

@@ -94,9 +94,11 @@ impl Graph {
         });
     }
 
-    /// Whether the command uses an object that another API shares.
+    /// Whether the command signals a semaphore that another API shares.
     pub fn is_external(&self, ticket: Ticket) -> bool {
-        self.context(ticket.context).lock().timeline.get(ticket.command).is_some_and(|command| command.is_shared)
+        let Shadow { store, timeline, .. } = &self.context(ticket.context).lock().shadow;
+        let mut held = timeline.get(ticket.command).into_iter().flat_map(|command| command.held());
+        held.any(|held| store[held].kind == Kind::Semaphore && store[held].has(Flags::SHARED))
     }
 
     /// The queue's name and the kernel's, if the queue has profiling.
@@ -176,8 +178,9 @@ impl Context {
                 None,
             );
             if is_pending {
-                let Shadow { store, timeline, .. } = &mut self.shadow;
+                let Shadow { store, timeline, quarantine } = &mut self.shadow;
                 timeline.attach_event(store, id, event);
+                quarantine.note_wait_list(store, event, timeline[id].held());
             }
         }
         let proof = proof.or(self.store[queue].has(Flags::RUNS_ON_CALLER).then_some(Proof::Notice));

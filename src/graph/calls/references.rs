@@ -5,7 +5,7 @@ use crate::graph::checks::{Later, Op, Refusal, Shadow, handles};
 use crate::graph::store::{Class, ContextId, Detail, Flags, Handle, Slot};
 use crate::rules::{Change, Kind};
 
-/// Past this many released queues with pending commands, the commands of the oldest are forgotten.
+/// The pending commands of at least this many released queues are remembered, and of at most twice as many.
 const REMEMBERED_QUEUES: usize = 1024;
 
 impl Graph {
@@ -72,6 +72,7 @@ impl Context {
     #[cold]
     pub(super) fn revive(&mut self, op: &mut Op, slot: Slot) {
         self.store.revive(slot);
+        self.store.is_released &= self.store[slot].kind != Kind::Context;
         self.checks.revived(&self.shadow, op, slot);
         self.store.process.tell(|| Change::Revived { object: self.store[slot].name() });
     }
@@ -116,11 +117,16 @@ impl Context {
     #[cold]
     fn note_released_queue(&mut self, op: &mut Op, slot: Slot) {
         self.released_queues.push_back(self.shadow.store.id_of(slot));
-        if self.released_queues.len() > REMEMBERED_QUEUES
-            && let Some(oldest) = self.released_queues.pop_front().and_then(|id| self.store.resolve(id))
-            && !self.store[oldest].is_owned()
-        {
-            self.lose_track_of_queue(op, oldest);
+        if self.released_queues.len() < 2 * REMEMBERED_QUEUES {
+            return;
+        }
+        let store = &self.shadow.store;
+        let is_held = |slot: Slot| !store[slot].is_owned() && !store[slot].is_deleted();
+        self.released_queues.retain(|&id| store.resolve(id).is_some_and(is_held));
+        while self.released_queues.len() > REMEMBERED_QUEUES {
+            if let Some(oldest) = self.released_queues.pop_front().and_then(|id| self.store.resolve(id)) {
+                self.lose_track_of_queue(op, oldest);
+            }
         }
     }
 

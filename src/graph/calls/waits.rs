@@ -107,6 +107,19 @@ impl Graph {
         });
     }
 
+    /// Whether `event_ended` would change anything.
+    pub fn may_be_pending(&self, op: &mut Op, event: Handle) -> bool {
+        let may_be = self.with_object(event, op, |context, _, slot| {
+            context.command_of(slot).is_some() || context.store[slot].has(Flags::UNCOUNTED)
+        });
+        may_be == Some(true)
+    }
+
+    /// A query or a callback has shown that the event's command runs.
+    pub fn event_runs(&self, op: &mut Op, event: Handle) {
+        self.with_object(event, op, |context, op, slot| context.command_of(slot).map(|id| context.start(op, id)));
+    }
+
     /// A query has shown that the event's command has ended.
     pub fn event_ended(&self, op: &mut Op, event: Handle, proof: Proof) {
         self.with_object(event, op, |context, op, slot| context.end_event(op, slot, proof));

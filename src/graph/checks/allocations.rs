@@ -44,7 +44,7 @@ fn may_be_reallocated(shadow: &Shadow, slot: Slot) -> bool {
     let object = &shadow.store[slot];
     shadow.store.process.unseen.may_succeed(object, None)
         && !object.has(Flags::FREE_POSTPONED)
-        && !shadow.quarantine.keeps(object.handle)
+        && !shadow.quarantine.keeps(object)
 }
 
 /// Finds what `pointer` points into for a command on `queue`, if any, and reports it if that is freed. Without a
@@ -64,7 +64,7 @@ pub fn judge_pointer(
     let (object, queued) = (&store[slot], shadow.queued_free(slot));
     let driver_still_has_it = object.has(Flags::FREE_POSTPONED)
         || queued.is_some_and(|free| shadow.timeline.is_blocked(free))
-        || shadow.quarantine.keeps(object.handle);
+        || shadow.quarantine.keeps(object);
     // Once the driver has the memory back, malloc may hand it out as plain host memory.
     let is_no_host_memory =
         || !pointer.may_be_host && !store.traits.system_svm || store.process.host.is_unmapped(pointer.address);

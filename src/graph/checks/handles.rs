@@ -43,7 +43,7 @@ pub fn may_name_another(shadow: &Shadow, slot: Slot, class: Class) -> bool {
         || is_unheld
             && !is_basic
             && shadow.store.process.unseen.may_succeed(object, Some(class))
-            && !shadow.quarantine.keeps(object.handle)
+            && !shadow.quarantine.keeps(object)
 }
 
 /// Judges a known handle. Returns whether it names a usable object.
@@ -93,7 +93,7 @@ fn judge_released(store: &Store, op: &mut Op, slot: Slot, class: Class, at: Para
         Purpose::Retain => ("retained".to_owned(), "retained"),
         _ => (format!("passed as {at}"), "used"),
     };
-    if object.children > 0 && object.kind != Kind::Event {
+    if store.is_kept_by_children(slot) && object.kind != Kind::Event {
         let message = format!("{title} is {done} after its last release; only its children keep it alive");
         op.report_with_earlier_owner(op.finding(store, Rule::UseOfHeldObject, slot, message, verb).story_of(slot));
         // Drivers differ on this, and the program should get its driver's answer.

@@ -52,7 +52,7 @@ fn check_replay(shadow: &Shadow, op: &mut Op, command_buffer: Slot, recording: &
 fn report(store: &Store, op: &mut Op, kernel: Slot, index: Option<usize>, binding: &Binding, verb: &str) {
     let (kind, slot) = (binding.kind, store.resolve(binding.object));
     let is_deleted = slot.is_none_or(|slot| store[slot].is_deleted());
-    let has_children = slot.is_some_and(|slot| store[slot].children > 0);
+    let has_children = slot.is_some_and(|slot| store.is_kept_by_children(slot));
     if (is_deleted || kind.is_allocation()) && !binding.may_dangle {
         op.refuse(store, Refusal::KernelArguments);
     }

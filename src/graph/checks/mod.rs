@@ -148,6 +148,11 @@ impl Checks {
         self.races.rebuilt(shadow, program);
     }
 
+    /// Whether the program's source shows that an argument is no object.
+    pub fn takes_number(&mut self, shadow: &Shadow, kernel: Slot, index: u32) -> bool {
+        self.races.kernels.takes_number(&shadow.store, kernel, index as u16)
+    }
+
     /// This thread has set an argument, and `old` was another thread's.
     pub fn argument_taken(&mut self, shadow: &Shadow, op: &Op, kernel: Slot, index: u32, old: Setting) {
         self.shared_kernels.argument_taken(shadow, op, kernel, index, old);

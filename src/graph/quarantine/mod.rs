@@ -14,7 +14,7 @@ mod due;
 pub use budget::Budget;
 pub use due::{Deferred, Due};
 
-use crate::graph::store::{Flags, Handle, ObjectId, PerObject, Slot, Store};
+use crate::graph::store::{Flags, Handle, Object, ObjectId, PerObject, Slot, Store};
 use crate::rules::Kind;
 use budget::Claim;
 use due::UnderWay;
@@ -85,14 +85,25 @@ impl Quarantine {
     }
 
     /// Whether the driver still has the object, so that its address can name nothing else.
-    pub fn keeps(&self, handle: Handle) -> bool {
-        self.others.iter().chain(&self.events).any(|entry| entry.handle == handle)
+    pub fn keeps(&self, object: &Object) -> bool {
+        self.others.iter().chain(&self.events).any(|entry| (entry.handle, entry.kind) == (object.handle, object.kind))
     }
 
     #[inline]
     pub fn note_creation(&mut self, slot: Slot, kind: Kind) {
         if matches!(kind, Kind::Event | Kind::Kernel) {
             self.made_at.set(slot, self.released_bytes);
+        }
+    }
+
+    /// An event may hold those in its command's wait list, and so all that they hold.
+    #[inline]
+    pub fn note_wait_list(&mut self, store: &Store, event: Slot, held: impl Iterator<Item = Slot>) {
+        if self.released_bytes > 0
+            && let Some(earliest) =
+                held.filter(|&held| store[held].kind == Kind::Event).map(|held| self.made_at.get(held)).min()
+        {
+            self.made_at.set(event, earliest);
         }
     }
 
@@ -131,8 +142,9 @@ impl Quarantine {
                 entry.bytes = BUILT_PROGRAM_BYTES + object.program().map_or(0, |program| 2 * program.source_bytes);
             }
             Kind::SubBuffer | Kind::Image => {
-                if let Some(parent) = object.parent.map(|parent| &store[parent]).filter(|parent| parent.is_memory()) {
-                    entry.bytes = if parent.is_owned() { 0 } else { parent.bytes };
+                let ancestors = || store.lineage(slot).skip(1).map(|up| &store[up]).take_while(|up| up.is_memory());
+                if ancestors().next().is_some() {
+                    entry.bytes = ancestors().take_while(|up| !up.is_owned()).last().map_or(0, |up| up.bytes);
                     entry.holds_since = self.released_bytes;
                 }
             }

@@ -179,6 +179,17 @@ impl Store {
         Box::new(pairs.map(|&(_, child)| child))
     }
 
+    /// Whether a child or a command buffer keeps a released object whatever the device does. A released part of a
+    /// memory object lasts only as long as its commands.
+    pub fn is_kept_by_children(&self, slot: Slot) -> bool {
+        let object = &self[slot];
+        if object.children == 0 || !object.is_memory() {
+            return object.children > 0;
+        }
+        self.children(slot).any(|child| self[child].is_owned() || self.is_kept_by_children(child))
+            || self.children(slot).count() < object.children as usize
+    }
+
     /// The `CL_MEM_USE_HOST_PTR` range of a memory object, or of the one that it is part of.
     pub fn host_storage(&self, memory: Slot) -> Option<Range<usize>> {
         self.lineage(memory).find_map(|slot| {

@@ -2,7 +2,7 @@
 
 use super::Timeline;
 use crate::graph::store::{CommandId, Flags, ObjectId, Slot, Store};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 #[derive(Default)]
@@ -95,8 +95,15 @@ impl Timeline {
     pub fn fail_user_event(&mut self, store: &mut Store, event: Slot) {
         store[event].flags |= Flags::FAILED;
         self.last_before_failure = self.last_serial;
-        let Some(&first) = self.users_of(store, event).first() else { return };
-        let mut later: Vec<_> = self.pending_since(first.serial - 1).collect();
+        let mut open = self.blocked.by_event.get(&store.id_of(event)).cloned().unwrap_or_default();
+        let (mut later, mut seen) = (Vec::new(), FxHashSet::default());
+        while let Some(id) = open.pop() {
+            // What is behind a command that never runs has been marked with it.
+            if seen.insert(id.serial) && self.get(id).is_none_or(|command| !command.never_runs) {
+                later.extend(self.get(id).map(|_| id));
+                open.extend(self.blocked.commands.get(&id.serial).into_iter().flat_map(|own| own.waiters.clone()));
+            }
+        }
         later.sort_unstable();
         for id in later {
             self.inherit_failure(store, id);

@@ -109,7 +109,11 @@ impl<'a> Parser<'a> {
             arguments.push((value, of));
         }
         self.inline(&definition, &arguments)?;
-        judge(&self.body, arguments.len(), self.budget)
+        let mut answers = judge(&self.body, arguments.len(), self.budget)?;
+        for (answer, &(_, of)) in answers.iter_mut().zip(&arguments) {
+            answer.is_number = of.bytes().is_some() || of == Type::SIZE;
+        }
+        Some(answers)
     }
 
     pub fn inline(&mut self, definition: &Definition<'a>, arguments: &[(Value, Type)]) -> Option<Operand> {

@@ -13,11 +13,18 @@ int main(void)
 
     void *ready = made(create(ctx, binary_on_one_device, &err)), *memory = new_svm();
     CHECK(FILL_SVM(queue, memory, NOW, NULL));
-    CHECK(signal(queue, 1, &ready, NULL, NOW, NULL));
+    /* Nor does a buffer on host memory in its wait list. */
+    static cl_int storage[COUNT];
+    cl_event filled;
+    cl_mem on_host = made(clCreateBuffer(ctx, CL_MEM_USE_HOST_PTR, BYTES, storage, &err));
+    CHECK(FILL(queue, on_host, 0, 64, NOW, &filled));
+    CHECK(signal(queue, 1, &ready, NULL, AFTER(filled), NULL));
     if (IS_FIXED)
         CHECK(clFinish(queue));
     clSVMFree(ctx, memory); // expect: free-in-flight
     CHECK(clFinish(queue));
+    CHECK(clReleaseEvent(filled));
+    CHECK(clReleaseMemObject(on_host));
     CHECK(release(ready));
     return teardown();
 }

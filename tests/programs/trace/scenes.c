@@ -48,6 +48,7 @@ static void scene_commands(void)
     CHECK(clFlush(queue));
     CHECK(clEnqueueNDRangeKernel(timed, kernel, 1, NULL, &size, NULL, 1, &filled, &bumped));
     CHECK(clEnqueueMarkerWithWaitList(timed, 1, &filled, NULL));
+    ASSERT(clEnqueueMarker(timed, NULL) == CL_INVALID_VALUE);
     CHECK(clFinish(timed));
     cl_ulong start, end;
     CHECK(clGetEventProfilingInfo(bumped, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL));

@@ -40,6 +40,12 @@ impl Kernels {
         Argument { access, ..seen.unwrap_or_default() }
     }
 
+    pub fn takes_number(&mut self, store: &Store, kernel: Slot, index: u16) -> bool {
+        let program = store[kernel].parent.map(|program| store.id_of(program));
+        let parameter = Parameter { program, function: store[kernel].function, index };
+        self.look_up(store, parameter).is_some_and(|argument| argument.is_number)
+    }
+
     /// `None` if we have no code.
     fn look_up(&mut self, store: &Store, parameter: Parameter) -> Option<Argument> {
         let (program, name) = (store.resolve(parameter.program?)?, store.function_name(parameter.function?));

@@ -28,7 +28,7 @@ const LEAST_SWEEP: usize = 1024;
 #[derive(Default)]
 pub struct Races {
     groups: FxHashMap<Option<Slot>, Vec<Group>>,
-    kernels: Kernels,
+    pub kernels: Kernels,
     /// The commands up to this serial have been taken in, or will be when they are unblocked.
     last_serial: u64,
     /// How many commands the groups had after the last sweep, and have gained since.

@@ -37,6 +37,19 @@ static void kernels(void)
     }
 }
 
+/* Each image is small, and keeps a large buffer through a sub-buffer. */
+static void images(void)
+{
+    for (int round = 0; round < ROUNDS; round++, measure()) {
+        cl_mem whole = large_buffer(ctx), part = SUB_BUFFER(whole, 0, 4096);
+        const cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 64, .buffer = part};
+        cl_mem image = made(clCreateImage(ctx, 0, &(cl_image_format){CL_RGBA, CL_UNORM_INT8}, &shape, NULL, &err));
+        CHECK(clReleaseMemObject(whole));
+        CHECK(clReleaseMemObject(part));
+        CHECK(clReleaseMemObject(image));
+    }
+}
+
 static void contexts(void)
 {
     cl_context all[ROUNDS];
@@ -70,6 +83,8 @@ int main(int argc, char **argv)
         events();
     else if (!strcmp(argv[1], "kernels"))
         kernels();
+    else if (!strcmp(argv[1], "images"))
+        images();
     else if (!strcmp(argv[1], "contexts"))
         contexts();
     else
