@@ -22,7 +22,7 @@ impl Intervals {
     }
 
     pub fn contains(&self, range: &Range<usize>, id: u64) -> bool {
-        self.0.contains_key(&key(range, id))
+        self.0.last_up_to(key(range, id)) == Some(key(range, id))
     }
 
     pub fn is_empty(&self) -> bool {
