@@ -64,7 +64,12 @@ impl Case {
 
     fn chosen() -> Vec<Case> {
         let wanted = std::env::var("CASE").unwrap_or_default();
-        let cases: Vec<_> = Case::all_in("").into_iter().filter(|case| case.file.contains(&wanted)).collect();
+        let mut cases: Vec<_> = Case::all_in("").into_iter().filter(|case| case.file.contains(&wanted)).collect();
+        // Under emulation a case takes a second, and one of thousands of calls half a minute.
+        let is_long = |case: &Case| {
+            ["backlog", "growth", "set-up", "threads-share", "until-killed"].iter().any(|it| case.file.contains(it))
+        };
+        cases.retain(|case| common::emulated().is_none() || !case.fixed && !is_long(case));
         assert!(!cases.is_empty(), "no case has {wanted:?} in its name");
         cases
     }
