@@ -6,6 +6,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <ucontext.h>
 
 enum { SMALL_STACK = 64 * 1024, PAGE = 4096 };
@@ -136,7 +137,7 @@ static void small_threads(void)
     pthread_attr_t small;
     pthread_t threads[8];
     ASSERT(!pthread_key_create(&key, at_thread_exit));
-    ASSERT(!pthread_attr_init(&small) && !pthread_attr_setstacksize(&small, SMALL_STACK));
+    ASSERT(!pthread_attr_init(&small) && !pthread_attr_setstacksize(&small, MAX(SMALL_STACK, PTHREAD_STACK_MIN)));
     for (int i = 0; i < 8; i++)
         ASSERT(!pthread_create(&threads[i], &small, worker, NULL));
     for (int i = 0; i < 8; i++)
