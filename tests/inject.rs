@@ -145,6 +145,13 @@ fn the_end_of_the_program_is_judged() {
 }
 
 #[test]
+fn a_handler_that_raises_the_signal_again_is_not_blamed() {
+    let (lab, program) = ways();
+    let run = inject(&lab, &["--call", "Marker"], &program, &["handler"]);
+    assert_eq!(of_rule(&run, "crash")["location"]["line"], line_of("ways.c", "faults"), "{}", run.stderr);
+}
+
+#[test]
 fn the_processes_of_a_suite_share_one_report() {
     let (lab, program) = ways();
     let suite = "for way in allocates aborts loops allocates; do \"$0\" $way; done; true";

@@ -9,6 +9,7 @@ use crate::report::process::Process;
 use crate::report::unfinished::Unfinished;
 use crate::report::words::shortened;
 use crate::rules::{Kind, Rule};
+use crate::stack::symbols::Frame;
 use crate::sys::supervise::{End, describe_signal, is_abort, is_fault};
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ struct Verdict {
     rule: Rule,
     message: String,
     is_uncertain: bool,
-    /// The first is blamed if it has a line of the program's. Otherwise the failed call is.
+    /// The first with a line of the program's is blamed, or else the failed call.
     steps: Vec<Told>,
 }
 
@@ -59,6 +60,10 @@ impl Judge<'_> {
         };
         if !process.ended {
             collector.take_last_words(process);
+        }
+        // A harness may have killed it at a time limit of its own.
+        if !process.ended && signal.is_none() && verdict.is_none() {
+            collector.take_deadlocks(process);
         }
         let is_understood = process.ended || signal.is_some() || verdict.is_some();
         verdict.into_iter().for_each(|verdict| self.report(verdict, process, collector));
@@ -103,19 +108,12 @@ impl Judge<'_> {
 
     fn report(&self, verdict: Verdict, process: &mut Process, collector: &mut Collector) {
         let Verdict { rule, message, is_uncertain, mut steps } = verdict;
-        // A driver's thread has neither, even if it runs a kernel that has lines.
-        let modules = || self.injected.stack.frames.iter().map(|frame| &frame.module);
-        let is_programs = |step: &Told| {
-            step.stack.user_frame().is_some()
-                && step
-                    .stack
-                    .frames
-                    .iter()
-                    .zip(&step.stack.is_wrapper)
-                    .any(|(frame, is_wrapper)| !is_wrapper && modules().any(|module| *module == frame.module))
-        };
-        let is_creation = |step: &Told| step.stack.call.starts_with("clCreateUserEvent");
-        let blamed = match steps.iter().position(|step| is_programs(step) && !is_creation(step)) {
+        // Not a driver or a kernel, which may have lines too.
+        let is_programs = |frame: &Frame| self.injected.stack.frames.iter().any(|own| own.module == frame.module);
+        let is_wait = |step: &Told| !step.stack.call.starts_with("clCreateUserEvent");
+        let begins_there = |step: &Told| is_wait(step) && step.stack.user_frame().is_some_and(is_programs);
+        let passes_there = |step: &Told| is_wait(step) && step.stack.own_frames().any(is_programs);
+        let blamed = match steps.iter().position(begins_there).or_else(|| steps.iter().position(passes_there)) {
             Some(at) => steps.remove(at),
             None => Told { text: String::new(), stack: self.injected.stack.clone() },
         };

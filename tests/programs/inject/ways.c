@@ -1,6 +1,7 @@
 /* Ways to meet a failed call. The argument names one. */
 #include "case.h"
 #include <assert.h>
+#include <signal.h>
 
 static cl_mem buffer(void) { return clCreateBuffer(ctx, CL_MEM_READ_WRITE, BYTES, NULL, &err); }
 static cl_int mark(void) { return clEnqueueMarkerWithWaitList(queue, 0, NULL, NULL); }
@@ -91,6 +92,21 @@ static int warms_up(void)
     return failed;
 }
 
+static void raise_again(int number)
+{
+    signal(number, SIG_DFL);
+    raise(number);
+    _exit(1);
+}
+
+/* Some drivers install such a handler. */
+static void crashes_under_handler(void)
+{
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = raise_again, .sa_flags = SA_NODEFER}, NULL);
+    int word, *volatile pointer = mark() ? NULL : &word;
+    *pointer = 1; // faults
+}
+
 int main(int argc, char **argv)
 {
     int failed = 0;
@@ -119,6 +135,8 @@ int main(int argc, char **argv)
         if (mark())
             return teardown_without_waiting() + atoi(argv[2]);
     }
+    if (IS("handler"))
+        crashes_under_handler();
     if (IS("ignores"))
         mark();
     if (IS("asserts"))

@@ -106,13 +106,19 @@ pub fn unwind(thread: libc::pid_t, registers: &SavedRegisters) -> Vec<CodeAddres
     let (memory, (values, program_counter)) = (Memory(memory), cpu::registers(registers));
     let registers = std::array::from_fn(|number| values.get(number).copied());
     let (mut next, mut stack) = (Some(Frame { registers, program_counter, is_interrupted: true }), Vec::new());
-    while let Some(frame) = next.take().filter(|_| stack.len() < MOST_FRAMES) {
+    for _ in 0..MOST_FRAMES {
+        let Some(frame) = next.take() else { break };
         let instruction = frame.program_counter.wrapping_sub((!frame.is_interrupted).into());
         match mappings.iter().find(|mapping| mapping.range.contains(&(instruction as usize))) {
             Some(Mapping { backing: Backing::File(path), range, offset, .. }) => {
                 let offset = instruction - range.start as u64 + offset;
                 let Some((code, caller)) = step(path, offset, &frame, &memory) else { break };
                 stack.push(code);
+                // A handler, such as LLVM's in a driver, has raised the signal again. The crash is what it interrupted.
+                let is_in_libc = |code: &CodeAddress| code.file.ends_with("libc.so.6");
+                if caller.is_some_and(|caller| caller.is_interrupted) && is_in_libc(&stack[0]) {
+                    stack.clear();
+                }
                 next = caller;
             }
             // A call through a bad pointer.
