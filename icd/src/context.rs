@@ -5,20 +5,19 @@ use crate::platform::has_device_of;
 use crate::prelude::*;
 use std::collections::BTreeMap;
 
+#[derive(Default)]
 pub struct Context {
     pub devices: Vec<Handle>,
     /// By device.
     pub default_queues: BTreeMap<Handle, Handle>,
+    /// A user event was released without a status.
+    pub lost_unset_event: bool,
     properties: Vec<u64>,
 }
 
 impl Driver {
     fn add_context(&mut self, properties: Vec<u64>, devices: Vec<Handle>) -> Handle {
-        self.add(
-            Body::Context(Context { devices: devices.clone(), default_queues: BTreeMap::new(), properties }),
-            0,
-            &devices,
-        )
+        self.add(Body::Context(Context { devices: devices.clone(), properties, ..Context::default() }), 0, &devices)
     }
 
     pub fn device_named_by(&mut self, properties: &[u64]) -> Outcome<Handle> {
@@ -77,6 +76,11 @@ pub extern "C" fn info(handle: Handle, name: cl_uint, size: usize, value: Pointe
     answer(size, value, size_ret, |driver| {
         let context = driver.context(handle)?;
         Ok(match name {
+            CL_CONTEXT_DEVICES if on(Switch::ListsRootDevice) => {
+                let first = context.devices[0];
+                let platform = driver.device(first)?.platform;
+                driver.platform(platform)?.device.into()
+            }
             CL_CONTEXT_DEVICES => context.devices[..].into(),
             CL_CONTEXT_NUM_DEVICES => (context.devices.len() as cl_uint).into(),
             CL_CONTEXT_PROPERTIES => context.properties[..].into(),

@@ -3,6 +3,7 @@
 use crate::prelude::*;
 use crate::switches::SETTINGS;
 use crate::{command_buffer, context, event, kernel, memory, platform, program, queue, semaphore, shared_memory};
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, mpsc};
 
@@ -214,14 +215,43 @@ impl Driver {
         {
             self.run_destructors(handle);
         }
-        if last && on(Switch::CancelsOnRelease) {
-            self.cancel_commands_using(handle);
+        if last {
+            self.break_last_release(handle);
         }
         if kind == Kind::Queue && !on(Switch::ReleaseDoesNotFlush) && (last || !on(Switch::OnlyLastReleaseFlushes)) {
             self.flush(handle)?;
         }
         self.delete_if_unused(handle);
         Ok(())
+    }
+
+    /// The faults that a last release sets off.
+    fn break_last_release(&mut self, handle: Handle) {
+        let is_undefined = || {
+            let is_awaited = |event: &event::Event| event.kind == CL_COMMAND_USER && !event.waiters.is_empty();
+            self.objects[&handle].body.kind() != Kind::Event
+                && self.objects.values().any(|object| matches!(&object.body, Body::Event(event) if is_awaited(event)))
+        };
+        if on(Switch::CancelsOnRelease) || on(Switch::CancelsBehindUserEvent) && is_undefined() {
+            self.cancel_commands_using(handle);
+        }
+        let is_owned = |other| self.objects.get(&other).is_some_and(|other| other.references > 0);
+        let Object { body, context, .. } = &self.objects[&handle];
+        match body {
+            Body::Queue(queue) if on(Switch::QueueReleaseDropsCallbacks) => {
+                for pending in Vec::from_iter(queue.pending.values().copied()) {
+                    self.event(pending).into_iter().for_each(|event| event.callbacks.clear());
+                }
+            }
+            Body::Memory(memory) if on(Switch::LeaksWithSubBuffer) && is_owned(memory.parent) => self.hold(*context),
+            Body::Event(event) if event.kind == CL_COMMAND_USER && event.status > CL_COMPLETE => {
+                self.context(*context).into_iter().for_each(|context| context.lost_unset_event = true);
+            }
+            Body::Context(context) if context.lost_unset_event && on(Switch::HangsAfterUnsetEvent) => loop {
+                std::thread::park();
+            },
+            _ => {}
+        }
     }
 
     pub fn run_destructors(&mut self, handle: Handle) -> bool {
@@ -278,8 +308,16 @@ pub fn parent(child: Handle, right: Handle) -> Answer {
     if on(Switch::WrongParent) && right != 0 { child } else { right }.into()
 }
 
+thread_local!(static IS_IN_CALLBACK: Cell<bool> = const { Cell::new(false) });
+
+pub fn is_in_callback() -> bool {
+    IS_IN_CALLBACK.get()
+}
+
 pub fn deliver(callback: impl Fn()) {
+    let was_in_callback = IS_IN_CALLBACK.replace(true);
     callback();
+    IS_IN_CALLBACK.set(was_in_callback);
     if on(Switch::RepeatedCallback) {
         callback();
     }

@@ -20,7 +20,7 @@ pub struct Event {
     pub waiters: Vec<(Handle, bool)>,
     /// Queued, submitted, started and ended.
     pub times: [u64; 4],
-    callbacks: Vec<(cl_int, Callback, usize)>,
+    pub callbacks: Vec<(cl_int, Callback, usize)>,
     callbacks_running: usize,
 }
 
@@ -58,7 +58,8 @@ impl Driver {
         let callbacks: Vec<_> = event.callbacks.extract_if(.., |&mut (wanted, ..)| reached <= wanted).collect();
         event.callbacks_running += callbacks.len();
         for (wanted, callback, data) in callbacks {
-            let status = if reached < 0 && !on(Switch::HidesErrorStatus) { reached } else { wanted };
+            let tells_more = if reached < 0 { !on(Switch::HidesErrorStatus) } else { on(Switch::PassesCurrentStatus) };
+            let status = if tells_more { reached } else { wanted };
             self.hold(handle);
             self.due.push(Box::new(move || {
                 deliver(|| callback(handle, status, data));

@@ -213,8 +213,8 @@ fn fixed_device_info(name: cl_uint) -> Outcome<Answer> {
         | CL_DEVICE_HOST_UNIFIED_MEMORY => true.into(),
         CL_DEVICE_ENDIAN_LITTLE => cfg!(target_endian = "little").into(),
         CL_DEVICE_VENDOR_ID | CL_DEVICE_ERROR_CORRECTION_SUPPORT => 0u32.into(),
-        CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR..=CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT
-        | CL_DEVICE_MAX_CLOCK_FREQUENCY => 1u32.into(),
+        CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR..=CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT => 1u32.into(),
+        CL_DEVICE_MAX_CLOCK_FREQUENCY => 2000u32.into(),
         CL_DEVICE_ADDRESS_BITS => usize::BITS.into(),
         CL_DEVICE_MEM_BASE_ADDR_ALIGN => (crate::storage::ALIGNMENT as u32 * 8).into(),
         CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS => 3u32.into(),

@@ -15,6 +15,8 @@ pub struct Queue {
     /// The events of unfinished commands, by their number.
     pub pending: BTreeMap<u64, Handle>,
     pub unflushed: Vec<Handle>,
+    /// The number of the last command before the latest `clFlush`.
+    flushed_up_to: u64,
     last_barrier: u64,
     property_list: Vec<u64>,
 }
@@ -22,10 +24,11 @@ pub struct Queue {
 impl Queue {
     /// Adds a command, and returns the earlier ones that it must follow.
     pub fn admit(&mut self, number: u64, event: Handle, kind: cl_command_type, no_wait_list: bool) -> Vec<Handle> {
-        let follows_all = no_wait_list && [CL_COMMAND_MARKER, CL_COMMAND_BARRIER].contains(&kind);
+        let only_waits = [CL_COMMAND_MARKER, CL_COMMAND_BARRIER].contains(&kind);
         let earlier = match self.properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE {
             0 => self.pending.values().next_back().into_iter().copied().collect(),
-            _ if follows_all => self.pending.values().copied().collect(),
+            _ if only_waits && no_wait_list => self.pending.values().copied().collect(),
+            _ if only_waits && on(Switch::ListOverridesBarrier) => Vec::new(),
             _ => self.pending.get(&self.last_barrier).into_iter().copied().collect(),
         };
         if kind == CL_COMMAND_BARRIER {
@@ -116,12 +119,22 @@ pub extern "C" fn info(handle: Handle, name: cl_uint, size: usize, value: Pointe
 }
 
 pub extern "C" fn flush(queue: Handle) -> cl_int {
-    status(|driver| driver.flush(queue))
+    while on(Switch::DeadlocksOnFlushInCallback) && crate::driver::is_in_callback() {
+        std::thread::park();
+    }
+    status(|driver| {
+        driver.queue(queue)?.flushed_up_to = driver.commands_enqueued;
+        driver.flush(queue)
+    })
 }
 
 pub extern "C" fn finish(queue: Handle) -> cl_int {
     code(with(|driver| driver.flush(queue).map(|()| driver.commands_enqueued)).map(|last| {
-        wait_until(|driver| !driver.queue(queue).is_ok_and(|queue| queue.pending.range(..=last).next().is_some()))
+        let is_busy = |queue: &mut Queue| {
+            let skipped = if on(Switch::FinishSkipsFlushed) { queue.flushed_up_to } else { 0 };
+            queue.pending.range(..=last).next_back().is_some_and(|(&number, _)| number > skipped)
+        };
+        wait_until(|driver| !driver.queue(queue).is_ok_and(is_busy))
     }))
 }
 

@@ -65,7 +65,7 @@ pub extern "C" fn enqueue_signal(
     list: List<Handle>,
     event: Room<Handle>,
 ) -> cl_int {
-    enqueue(queue, CL_FALSE, Order(waits, list, event), |driver| {
+    enqueue(queue, on(Switch::BlockingSignal).into(), Order(waits, list, event), |driver| {
         let command = command(driver, CL_COMMAND_SEMAPHORE_SIGNAL_KHR, count, semaphores)?;
         let semaphores = command.uses.clone();
         Ok(command.doing(move |driver| {

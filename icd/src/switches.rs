@@ -22,6 +22,8 @@ switches! {
     HoldsMemory "holds-memory",
     DestroysAtExit "destroys-at-exit",
     DestroysEarlyAtExit "destroys-early-at-exit",
+    BlockingSignal "blocking-signal",
+    CancelsBehindUserEvent "cancels-behind-user-event",
 
     HandleWithError "handle-with-error",
     DuplicateHandle "duplicate-handle",
@@ -57,6 +59,14 @@ switches! {
     RebuildsUnderKernels "rebuilds-under-kernels",
     LeaksMemory "leaks-memory",
     EarlyFree "early-free",
+    FinishSkipsFlushed "finish-skips-flushed",
+    ListOverridesBarrier "list-overrides-barrier",
+    QueueReleaseDropsCallbacks "queue-release-drops-callbacks",
+    DeadlocksOnFlushInCallback "deadlocks-on-flush-in-callback",
+    LeaksWithSubBuffer "leaks-with-sub-buffer",
+    HangsAfterUnsetEvent "hangs-after-unset-event",
+    PassesCurrentStatus "passes-current-status",
+    ListsRootDevice "lists-root-device",
 }
 
 const LEAKY_COMMANDS: &[(&str, cl_command_type)] = &[
@@ -71,6 +81,7 @@ const LEAKY_COMMANDS: &[(&str, cl_command_type)] = &[
     ("image", CL_COMMAND_COPY_BUFFER_TO_IMAGE),
     ("marker", CL_COMMAND_MARKER),
     ("svm", CL_COMMAND_SVM_MEMCPY),
+    ("svm-free", CL_COMMAND_SVM_FREE),
     ("usm", CL_COMMAND_MEMCPY_INTEL),
     ("command-buffer", CL_COMMAND_COMMAND_BUFFER_KHR),
 ];
