@@ -24,7 +24,7 @@ const COUNTS_CHILDREN: Driver = Driver::Icd("counts-children,reuse-addresses,thr
 const COUNT_CASE: &str = "context-count-rises-with-children.c";
 
 /// The switches of the test driver that break a rule. Each has a case of its name in `driver/`.
-const DRIVER_FAULTS: [&str; 8] = [
+const DRIVER_FAULTS: [&str; 11] = [
     "handle-with-error",
     "duplicate-handle",
     "low-count",
@@ -33,6 +33,9 @@ const DRIVER_FAULTS: [&str; 8] = [
     "early-context-destruction",
     "repeated-callback",
     "incomplete-event",
+    "finish-skips-flushed",
+    "leaks-with-sub-buffer",
+    "skips-late-callbacks",
 ];
 
 /// One build of one program.
@@ -258,6 +261,28 @@ fn the_audit_is_silent_without_the_fault() {
         for driver in [PLAIN, COUNTS_CHILDREN, Driver::Pocl] {
             case.run(driver, &["--audit-driver"]).assert_clean();
         }
+    }
+}
+
+#[test]
+fn the_audit_lets_a_driver_tidy_up_at_exit() {
+    for driver in ["destroys-at-exit", "destroys-early-at-exit"] {
+        Case::new("leak-buffer-on-error-path.c").passes(Driver::Icd(driver), &["--audit-driver"]);
+    }
+}
+
+#[test]
+fn the_audit_accuses_no_driver_of_what_follows_an_undefined_release() {
+    let driver = Driver::Icd("early-destruction,incomplete-event,leaks-after=fill");
+    let run = Case::new("options/released-under-user-event.c").run(driver, &["--audit-driver"]);
+    assert!(run.rules().iter().all(|rule| !rule.starts_with("driver-")) && run.status != Some(1), "{}", run.stderr);
+}
+
+#[test]
+fn the_audit_misses_no_callback_that_the_program_holds_up() {
+    let case = Case::new("options/slow-callback-at-exit.c");
+    for case in [case.fixed(), case] {
+        case.run(Driver::Icd("threaded-callbacks"), &["--audit-driver"]).assert_clean();
     }
 }
 

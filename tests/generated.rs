@@ -17,7 +17,11 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
 
 /// What the programs printed, and what the layer did, without the stacks.
 fn run(lab: &Lab, layer: &str, arguments: &[&str]) -> (String, String) {
-    let mut command = lab.with_layer(CLSAN, "stack_depth=0");
+    run_with(lab, layer, "", arguments)
+}
+
+fn run_with(lab: &Lab, layer: &str, options: &str, arguments: &[&str]) -> (String, String) {
+    let mut command = lab.with_layer(CLSAN, &format!("stack_depth=0 {options}"));
     let output = command.env("OPENCL_LAYERS", layer).arg("generated").args(arguments).output().unwrap();
     assert!(output.status.success(), "generated {arguments:?} under {layer}:\n{}", text(&output.stderr));
     (text(&output.stdout), text(&output.stderr))
@@ -39,6 +43,14 @@ fn correct_programs_draw_no_finding() {
         assert_eq!(rules(&report), [""; 0], "from seed {first}, with {switches:?}:\n{report}");
         // Only a count that includes children deserves a note.
         assert!(switches.contains("counts-children") || !report.contains("note["), "from seed {first}:\n{report}");
+    }
+}
+
+#[test]
+fn correct_programs_pass_the_audit() {
+    for (first, switches) in [("600", "reuse-addresses"), ("800", "counts-children,threaded-callbacks")] {
+        let (_, report) = run_with(&Lab::new(Driver::Icd(switches)), LAYER, "audit_driver=1", &[first, "200"]);
+        assert_eq!(rules(&report), [""; 0], "from seed {first}, with {switches:?}:\n{report}");
     }
 }
 

@@ -79,6 +79,9 @@ fn at_start() {
         state.guarded(thread, || state.graph.judge_pending(thread.op(), |found| state.recorder.note_exiting(found)));
     }
     note_kept(Moment::ExitStart);
+    if state.options.audit_driver {
+        super::audit::judge_callbacks(state, thread);
+    }
 }
 
 pub fn note_deinit() {

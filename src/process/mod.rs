@@ -1,5 +1,6 @@
 //! The layer's place in its host process: start, exit, fork, and giving up.
 
+pub mod audit;
 pub mod debugger;
 mod exit;
 mod frees;

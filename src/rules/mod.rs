@@ -168,6 +168,12 @@ rules! {
     DriverEarlyDestruction "driver-early-destruction" Note
         "The driver destroyed an object that is owned or needed"
         "the driver is at fault: deletion must wait for the last release, for children and for queued commands";
+    DriverMissingDestruction "driver-missing-destruction" Note
+        "The driver never destroyed an object, although all of its context was released"
+        "the driver is at fault: an object is deleted once its references, children and commands are gone";
+    DriverMissingCallback "driver-missing-callback" Note
+        "The driver never ran the callback of an event that has ended"
+        "the driver is at fault: a callback runs when its command ends, also with an error";
     DriverRepeatedCallback "driver-repeated-callback" Note
         "The driver ran a callback twice"
         "the driver is at fault: each registered callback runs once";

@@ -4,7 +4,7 @@ use crate::api::call::CallState;
 use crate::api::dispatch as api;
 use crate::api::driver::{self, Valid};
 use crate::api::entry::Entry;
-use crate::graph::{Class, Handle};
+use crate::graph::{Class, Handle, Token};
 use crate::rules::Kind;
 use opencl_sys as cl;
 
@@ -55,12 +55,52 @@ impl CallState<'_> {
     /// A wait has covered the event.
     #[cold]
     pub fn audit_ended(&mut self, event: Valid) {
-        let status = match driver::event_status(event) {
-            Some(cl::CL_QUEUED) => "CL_QUEUED",
-            Some(cl::CL_SUBMITTED) => "CL_SUBMITTED",
-            Some(cl::CL_RUNNING) => "CL_RUNNING",
-            _ => return,
-        };
-        self.graph(|graph, op| graph.report_incomplete_event(op, event.handle(), status));
+        if let Some(status) = unfinished_status(event) {
+            self.graph(|graph, op| graph.report_incomplete_event(op, event.handle(), status));
+        }
+    }
+
+    /// A finish has covered the events.
+    #[cold]
+    pub fn audit_finished(&mut self, events: Vec<Token>) {
+        events.into_iter().for_each(|event| self.with_pinned(event, Self::audit_ended));
+    }
+
+    /// Asks whether the commands whose memory the driver has destroyed have even started. A status only moves on, so
+    /// that can wait for a call from outside a callback, where the driver holds no lock.
+    #[cold]
+    pub fn audit_destructions(&mut self, of_context: Handle) {
+        if self.thread.callback().is_some() {
+            return;
+        }
+        for (token, destruction) in self.graph(|graph, op| graph.take_destructions(op, of_context)) {
+            self.with_pinned(token, |call, event| {
+                // A driver may let go of the memory a moment before it calls the command complete.
+                if let Some(status) = unfinished_status(event).filter(|&status| status != "CL_RUNNING") {
+                    call.graph(|graph, op| graph.report_destroyed_in_use(op, token, destruction, status));
+                }
+            });
+        }
+    }
+
+    /// For an event that the call in progress does not name. It does nothing if the application has released it.
+    fn with_pinned(&mut self, token: Token, ask: impl FnOnce(&mut Self, Valid)) {
+        let Some(handle) = self.graph(|graph, op| graph.pin_event(op, token)) else { return };
+        // SAFETY: its last release is kept from the driver until it is unpinned.
+        let event = unsafe { Valid::new(handle) };
+        ask(self, event);
+        if self.graph(|graph, op| graph.unpin_event(op, token, handle)) {
+            // SAFETY: the application's last reference has become ours.
+            unsafe { driver::release_event(event) };
+        }
+    }
+}
+
+fn unfinished_status(event: Valid) -> Option<&'static str> {
+    match driver::event_status(event)? {
+        cl::CL_QUEUED => Some("CL_QUEUED"),
+        cl::CL_SUBMITTED => Some("CL_SUBMITTED"),
+        cl::CL_RUNNING => Some("CL_RUNNING"),
+        _ => None,
     }
 }

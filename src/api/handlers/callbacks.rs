@@ -51,7 +51,21 @@ pub fn tell(state: &'static State, thread: &'static Thread, site: SiteId, operat
 }
 
 impl Registration {
+    /// The object, if the audit waits for this callback.
+    fn audited(&self) -> Option<Token> {
+        let is_owed = self.function == 0 || matches!(self.trigger, Trigger::Event(cl::CL_COMPLETE));
+        self.token.filter(|_| self.state.options.audit_driver && is_owed)
+    }
+
+    fn key(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    /// It has run, or the driver has refused it.
     fn drop_hold(&self, graph: &Graph, op: &mut Op) {
+        if let Some(token) = self.audited() {
+            graph.stop_awaiting(op, token, self.key());
+        }
         if let Some(token) = self.token.filter(|_| self.holds.swap(false, AcqRel)) {
             graph.callback_returned(op, token);
         }
@@ -106,6 +120,7 @@ impl Registration {
             }
         });
         if own.function != 0 {
+            let _running = state.options.audit_driver.then(process::audit::running_callback);
             let token = own.token.filter(|_| matches!(own.trigger, Trigger::Event(_) | Trigger::Destructor));
             let callback = Callback { object, forbids_blocking: token.map(|token| (token, own.site)) };
             thread.in_callback(callback, || {
@@ -212,7 +227,11 @@ impl CallState<'_> {
             runs: AtomicU32::new(0),
             state: self.state,
         };
-        (trampoline, Arc::new(registration))
+        let registration = Arc::new(registration);
+        if let Some(token) = registration.audited() {
+            self.graph(|graph, op| graph.await_callback(op, token, registration.key()));
+        }
+        (trampoline, registration)
     }
 
     /// Puts a trampoline in place of the callback at `at` and its user data, unless the callback is NULL or the
@@ -247,8 +266,11 @@ impl CallState<'_> {
             &clSetMemObjectDestructorCallback::ENTRY
         };
         let (trampoline, registration) = self.registration([0, 0], object.handle(), Trigger::Destructor);
+        let words = [object.handle().word(), trampoline, Arc::into_raw(registration.clone()) as u64];
         // SAFETY: the object is valid, and the trampoline takes this user data.
-        unsafe { driver::call(entry, &[object.handle().word(), trampoline, Arc::into_raw(registration) as u64]) };
+        if !unsafe { driver::call(entry, &words) }.is_some_and(driver::is_success) {
+            self.withdraw_hold(Some(&registration));
+        }
     }
 
     /// # Safety

@@ -165,6 +165,9 @@ impl<'call> Call<'call> {
         if status == cl::CL_RUNNING {
             self.graph(|graph, op| graph.event_runs(op, event));
         }
+        if self.state.options.audit_driver {
+            self.audit_destructions(event);
+        }
         if status <= cl::CL_COMPLETE {
             self.graph(|graph, op| {
                 graph.event_ended(op, event, if status < 0 { Proof::Aborted } else { Proof::Notice })

@@ -29,5 +29,8 @@ impl<R: Row> Call<'_, R> {
             self.graph(|graph, op| graph.release(op, handle, class));
         }
         self.forward();
+        if self.state.options.audit_driver {
+            self.audit_destructions(handle);
+        }
     }
 }

@@ -21,8 +21,16 @@ impl Call<'_> {
         self.may_block();
         let finish =
             if self.admit(Purpose::Use) { self.graph(|graph, op| graph.before_finish(op, queue)) } else { None };
+        let mut audited = Vec::new();
+        if self.state.options.audit_driver && finish.is_some() {
+            self.audit_destructions(queue);
+            audited = self.graph(|graph, op| graph.pending_events(op, queue));
+        }
         // A finish on a valid queue fails when the device has given up on the work.
         let proof = if self.forward() { Proof::Wait } else { Proof::Aborted };
+        if proof == Proof::Wait && !audited.is_empty() {
+            self.audit_finished(audited);
+        }
         if let Some(finish) = finish {
             self.graph(|graph, op| graph.after_finish(op, finish, proof));
         }
@@ -36,6 +44,7 @@ impl Call<'_> {
         let mut audited = Vec::new();
         if self.admit(Purpose::Use) {
             if self.state.options.audit_driver && !self.op.has_findings() {
+                events.first().into_iter().for_each(|&event| self.audit_destructions(event));
                 // A callback may release an event during the wait.
                 audited.extend(
                     events

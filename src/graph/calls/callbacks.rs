@@ -48,11 +48,16 @@ impl Graph {
     pub fn destructor_runs(&self, op: &mut Op, token: Token, Destruction { is_seen, may_be_shutdown }: Destruction) {
         self.with_context(token.context, op, |context, op| {
             context.quarantine.note_destructor_ran(token.object);
-            let store = &context.store;
+            let store = &context.shadow.store;
             let Some(slot) = store.resolve(token.object).filter(|&slot| !store[slot].is_deleted()) else { return };
             let is_left_to_audit = is_seen && store.process.settings.audits && store[slot].kind != Kind::Program;
-            match driver::reason_to_live(store, slot).filter(|_| store.id != ContextId::NONE) {
-                Some(_) if is_left_to_audit || may_be_shutdown => {}
+            let is_excused = may_be_shutdown || context.checks.audit.is_undefined();
+            let reason = driver::reason_to_live(store, slot).filter(|_| store.id != ContextId::NONE);
+            if store.process.settings.audits && reason.is_none() && !is_excused {
+                context.checks.audit.destroyed(&context.shadow, slot);
+            }
+            match reason {
+                Some(_) if is_left_to_audit || is_excused => {}
                 Some(reason) => {
                     let verb = if is_seen { "its destructor callback was registered" } else { "returned" };
                     driver::report_early_destruction(store, op, slot, &reason, verb);

@@ -3,6 +3,7 @@
 
 mod allocations;
 mod arguments;
+mod audit;
 mod callbacks;
 mod completion;
 mod creation;

@@ -49,7 +49,9 @@ impl Graph {
 
     pub fn report_incomplete_event(&self, op: &mut Op, event: Handle, status: &str) {
         self.with_object(event, op, |context, op, slot| {
-            driver::report_incomplete_event(&context.store, op, slot, status)
+            if !context.checks.audit.is_undefined() {
+                driver::report_incomplete_event(&context.store, op, slot, status);
+            }
         });
     }
 

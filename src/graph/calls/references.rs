@@ -82,7 +82,7 @@ impl Context {
         if self.store[slot].has(Flags::UNSET_USER_EVENT) && self.store[slot].work > 0 {
             self.fail_user_event(slot);
         }
-        if self.offer_to_quarantine(op, slot) {
+        if self.offer_to_quarantine(op, slot) || self.checks.audit.holds_back(self.shadow.store[slot].handle) {
             op.refusal = Some(Refusal::Deferred);
         }
         self.store.is_released |= self.store[slot].kind == Kind::Context && self.store.id != ContextId::NONE;

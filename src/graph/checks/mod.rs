@@ -5,6 +5,7 @@
 //! that answer a question of one call, such as whether a handle is valid, are in the public modules.
 
 pub mod allocations;
+pub mod audit;
 mod backlog;
 pub mod callbacks;
 mod census;
@@ -50,6 +51,7 @@ pub struct ProcessWide {
 pub struct Checks {
     process: &'static ProcessWide,
     allocations: allocations::QueuedFrees,
+    pub audit: audit::Audit,
     backlog: backlog::Backlog,
     census: census::Census,
     deadlocks: deadlocks::Deadlocks,
@@ -69,6 +71,7 @@ impl Checks {
         Checks {
             process,
             allocations: Default::default(),
+            audit: Default::default(),
             backlog: Default::default(),
             census: Default::default(),
             deadlocks: Default::default(),
@@ -87,7 +90,11 @@ impl Checks {
     /// The context was deleted long ago, and its place goes to another.
     pub fn context_forgotten(&mut self, shadow: &Shadow) {
         self.growth.free_cells(shadow);
-        *self = Checks { census: std::mem::take(&mut self.census), ..Checks::new(self.process) };
+        *self = Checks {
+            audit: self.audit.for_next_context(),
+            census: std::mem::take(&mut self.census),
+            ..Checks::new(self.process)
+        };
     }
 
     #[inline]
@@ -105,6 +112,7 @@ impl Checks {
     pub fn last_release(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         user_events::last_release(shadow, op, slot);
         self.mappings.last_release(shadow, op, slot);
+        self.audit.last_release(shadow, op, slot);
     }
 
     /// The application no longer owns the object, by a release, a free or the reuse of its address.
@@ -128,6 +136,7 @@ impl Checks {
     /// Nothing holds the object, and it is about to be deleted. It still has its parent and its detail.
     #[inline]
     pub fn deleted(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
+        self.audit.deleted(shadow, slot);
         self.backlog.deleted(shadow, slot);
         self.census.deleted(shadow, slot);
         self.loans.deleted(shadow, op, slot);
@@ -302,6 +311,9 @@ impl Checks {
     #[inline]
     pub fn retired(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, proof: Proof) {
         self.process.pending_verdict.retired(shadow);
+        if matches!(proof, Proof::Aborted | Proof::Lost) {
+            self.audit.excuse_objects();
+        }
         self.census.retired(shadow, id);
         self.host_memory.retired(shadow, op, &self.loans, id, proof);
         self.loans.retired(op, id, proof);
@@ -333,6 +345,7 @@ impl Checks {
 
     /// A user event has been set to an error, or abandoned.
     pub fn user_event_failed(&mut self, shadow: &Shadow) {
+        self.audit.excuse_objects();
         self.mappings.excuse_pending_maps(shadow);
     }
 

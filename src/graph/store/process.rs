@@ -128,6 +128,10 @@ impl Unseen {
         self.handles.lock().remove(&handle)
     }
 
+    pub fn is_any(&self) -> bool {
+        self.epoch() > 0 || !self.handles.lock().is_empty()
+    }
+
     pub fn may_exist(&self, class: Option<Class>) -> bool {
         self.classes.load(Relaxed) & Unseen::bit(class) != 0
     }

@@ -1,4 +1,4 @@
-/* The audit asks for the status after a wait. The application's own query after a finish is checked too. */
+/* The audit asks for the status after a wait and a finish. The application's own query is checked too. */
 #include "../steps.h"
 
 int main(void)
@@ -10,7 +10,7 @@ int main(void)
     CHECK(FILL(queue, data, 0, 64, NOW, &first));
     CHECK(clWaitForEvents(1, &first)); // expect: driver-incomplete-event
     CHECK(FILL(queue, data, 0, 64, NOW, &second));
-    CHECK(clFinish(queue));
+    CHECK(clFinish(queue)); // expect: driver-incomplete-event
     CHECK(clGetEventInfo(second, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL)); // expect: driver-incomplete-event
     CHECK(clReleaseEvent(first));
     CHECK(clReleaseEvent(second));
