@@ -19,7 +19,7 @@ const FAULTS: &[(&str, &str, &str)] = &[
     ("second-default-queue", "fail", "default-queue-is-shared"),
     ("rebuilds-under-kernels", "fail", "build-refused-under-kernels"),
     ("early-destruction", "fail", "buffer-outlives-pending-command,buffer-outlives-pending-launch"),
-    ("early-destruction", "fail", "buffer-outlives-sub-buffer,sub-buffer-destroyed-first"),
+    ("early-destruction", "fail", "buffer-outlives-sub-buffer,image-buffer-outlives-pending-launch"),
     ("early-context-destruction", "fail", "context-outlives-children"),
     ("retains-kernel-args", "fail", "kernel-arg-not-retained"),
     ("destructors-in-order", "fail", "buffer-destructor-order,context-destructor-order"),
@@ -42,6 +42,21 @@ const FAULTS: &[(&str, &str, &str)] = &[
     ("skips-late-callbacks", "fail", "callback-on-finished-event"),
     ("aborts-in-callback", "crash", "callback-releases-own-event"),
     ("early-free", "fail", "svm-free-waits,usm-blocking-free-waits"),
+    ("finish-skips-flushed", "fail", "finish-waits-after-flush"),
+    ("list-overrides-barrier", "fail", "barrier-follows-barrier,marker-follows-barrier"),
+    ("passes-current-status", "fail", "running-callback-on-user-event,late-callback-gets-its-status"),
+    ("early-destruction", "fail", "relatives-released-under-launch"),
+    ("orphans-children", "fail", "buffer-outlives-sub-device,migration-outlives-context"),
+    ("incomplete-event", "fail", "earlier-commands-complete,callback-queries-own-event"),
+    ("early-free", "fail", "usm-blocking-free-covers-offset"),
+    ("leaks-after=fill", "fail", "two-sub-devices-released"),
+    ("leaks-after=map", "fail", "unmap-follows-pending-map"),
+    ("queue-release-drops-callbacks", "fail", "callback-outlives-queue"),
+    ("deadlocks-on-flush-in-callback", "hang", "callback-flushes-queue"),
+    ("hangs-after-unset-event", "hang", "unset-user-event-released"),
+    ("lists-root-device", "fail", "context-lists-sub-device"),
+    ("leaks-with-sub-buffer", "fail", "no-leak-after-sub-buffer"),
+    ("leaks-after=svm-free", "fail", "no-leak-after-svm-free"),
     ("leaks-after=read", "fail", "no-leak-after-read"),
     ("leaks-after=write", "fail", "no-leak-after-write"),
     ("leaks-after=copy", "fail", "no-leak-after-copy"),
@@ -49,7 +64,7 @@ const FAULTS: &[(&str, &str, &str)] = &[
     ("leaks-after=fill", "fail", "no-leak-after-fill"),
     ("leaks-after=map", "fail", "no-leak-after-map"),
     ("leaks-after=migrate", "fail", "no-leak-after-migrate"),
-    ("leaks-after=launch", "fail", "no-leak-after-launch"),
+    ("leaks-after=launch", "fail", "no-leak-after-launch,buffer-released-after-user-event"),
     ("leaks-after=image", "fail", "no-leak-after-image"),
     ("leaks-after=marker", "fail", "no-leak-after-marker"),
     ("leaks-after=svm", "fail", "no-leak-after-svm"),
@@ -94,8 +109,11 @@ fn refusal(lab: &Lab, flags: &[&str]) -> String {
 fn a_healthy_driver_passes_every_probe_in_each_personality() {
     let with_a_fault: BTreeSet<_> = FAULTS.iter().flat_map(|fault| fault.2.split(',')).collect();
     for (switches, expected) in [
-        ("", ["no", "no", "caller", "caller", "yes"]),
-        ("counts-children,reuse-addresses,threaded-callbacks,no-arg-info", ["yes", "yes", "other", "other", "yes"]),
+        ("", ["no", "no", "caller", "yes", "caller", "yes"]),
+        (
+            "counts-children,reuse-addresses,threaded-callbacks,no-arg-info",
+            ["yes", "yes", "other", "yes", "other", "yes"],
+        ),
     ] {
         let run = on_icd(switches, &[]);
         assert_eq!((run.status, &run.json["schema"]), (Some(0), &Value::from(1)), "{}", run.stdout);
@@ -112,7 +130,8 @@ fn each_probe_fails_with_its_fault() {
         for faults in FAULTS.chunks(3) {
             scope.spawn(move || {
                 for &(switch, verdict, ids) in faults {
-                    let run = on_icd(switch, &["--probe", ids]);
+                    let run =
+                        on_icd(switch, &["--probe", ids, "--timeout", if verdict == "hang" { "5" } else { "150" }]);
                     assert_eq!(with_verdict(&run, verdict), ids.split(',').collect(), "{switch}:\n{}", run.stdout);
                     assert_eq!(run.status, Some(23), "{switch}");
                 }
@@ -139,6 +158,20 @@ fn the_report_puts_devices_side_by_side_and_explains_failures() {
     let ids = "buffer-outlives-pending-command,parent-queries,callback-releases-own-event,counts-children";
     let run = on_icd("two-platforms,early-destruction,aborts-in-callback", &["--probe", ids]);
     insta::assert_snapshot!(run.stdout.replace(" (core dumped)", ""));
+}
+
+#[test]
+fn what_shows_only_in_an_undefined_sequence_is_no_failure() {
+    let run = on_icd("cancels-behind-user-event", &["--probe", "launch-outlives-kernel,commands-outlive-semaphore"]);
+    assert_eq!((run.status, with_verdict(&run, "pass")), (Some(0), ["commands-outlive-semaphore"].into()));
+    assert!(probes(&run)[0]["verdict"] == "info" && probes(&run)[0]["caveat"].is_string(), "{}", run.json);
+    assert!(run.stdout.contains("info: launch-outlives-kernel") && run.stdout.contains("leaves undefined"));
+}
+
+#[test]
+fn a_signal_may_block_until_its_wait_list_has_ended() {
+    let run = on_icd("blocking-signal", &["--probe", "commands-outlive-semaphore"]);
+    assert_eq!((run.status, with_verdict(&run, "pass").len()), (Some(0), 1), "{}", run.stdout);
 }
 
 #[test]
@@ -266,14 +299,14 @@ fn bad_input_is_named() {
 #[test]
 fn a_driver_that_dies_while_loading_is_quoted() {
     let message = refusal(&Lab::new(Driver::Icd("nonsense")), &[]);
-    assert!(message.contains("while listing the devices") && message.contains("counts-children"), "{message}");
+    assert!(message.contains("while listing the devices") && message.contains("memory-limit=BYTES"), "{message}");
 }
 
 #[test]
 fn the_docs_have_a_row_for_each_probe() {
     let listed =
         text(&Lab::new(Driver::Icd("")).command(CLSAN).args(["driver-check", "--list"]).output().unwrap().stdout);
-    let page = std::fs::read_to_string(in_repo("docs/drivers.md")).unwrap();
+    let page = std::fs::read_to_string(in_repo("docs/driver-results.md")).unwrap();
     let ids: Vec<_> = listed.lines().filter_map(|line| line.split(' ').next()).collect();
     assert!(ids.contains(&"kernel-arg-not-retained"));
     assert_eq!(ids.into_iter().find(|id| !page.contains(&format!("| `{id}` |"))), None);

@@ -78,7 +78,10 @@ impl Printer<'_> {
                 let (width, buffer) = (CELLS * CELL_INTS, self.name(buffer));
                 format!("&(cl_image_desc){{CL_MEM_OBJECT_IMAGE1D_BUFFER, {width}, .buffer = {buffer}}}")
             }
-            Value::SlowRounds => format!("{SLOW_ROUNDS} * pace"),
+            Value::SlowRounds => {
+                let megahertz = self.value(&Value::megahertz());
+                format!("{SLOW_ROUNDS_PER_MEGAHERTZ} * pace * ({megahertz} ?: {USUAL_MEGAHERTZ})")
+            }
             Value::Callback(id) => self.routine(id),
             Value::Tally(id) => format!("&tally[{}]", id.0),
             Value::NativeKernel => "add_one".into(),

@@ -1,6 +1,7 @@
 //! Turns a seed into a recipe. Most faults need two features together, so each seed dwells on a few of them.
 
 use super::builder::{BUGS, MEMORY_VARIANTS, TARGETS, Target};
+use super::model::Kind;
 use super::recipe::{Action, Recipe, Step};
 use fastrand::Rng;
 
@@ -44,6 +45,25 @@ const KERNEL_ODDS: &[(Action, usize, u32)] = {
     &[(Launch, 7, 85), (Slow, 2, 70), (Bind, 2, 35), (Clone, 2, 20), (Record, 1, 15), (Replay, 2, 20)]
 };
 
+/// For recipes about order alone. They release nothing, as a release would end the wait for a user event.
+const ORDER_ODDS: &[(Action, usize, u32)] = {
+    use Action::*;
+    &[
+        (UserEvent, 1, 50),
+        (SetEvent, 1, 50),
+        (Read, 2, 90),
+        (Write, 1, 50),
+        (Copy, 1, 40),
+        (Map, 1, 20),
+        (Migrate, 1, 20),
+        (Marker, 3, 70),
+        (Barrier, 3, 80),
+        (Flush, 1, 60),
+        (Peek, 2, 90),
+        (Callback, 1, 30),
+    ]
+};
+
 struct Writer {
     random: Rng,
     steps: Vec<Step>,
@@ -53,6 +73,7 @@ struct Writer {
     /// The variants of other actions, so that a recipe repeats a few and does not have them all.
     variants: Vec<u8>,
     event_percentage: u32,
+    blocking_percentage: u32,
     latest_event: u8,
 }
 
@@ -75,7 +96,7 @@ impl Writer {
             memory: self.random.u8(..self.memories),
             other: self.random.u8(..self.memories),
             part: self.random.u8(..8).saturating_sub(3),
-            blocking: self.percent(25).into(),
+            blocking: self.percent(self.blocking_percentage).into(),
             event: self.some_event(),
             waits: [35, 10].map(|percentage| if self.percent(percentage) { self.some_event() } else { 0 }),
         };
@@ -113,7 +134,35 @@ impl Writer {
         self.steps.last_mut().expect("one has just been added")
     }
 
-    fn begin(&mut self, has_kernels: bool) {
+    /// Also makes a user event that is already set, for wait lists that hold nothing back.
+    fn hold_back_a_fill(&mut self) {
+        let gate = self.add(Action::UserEvent).event;
+        let fill = self.add(Action::Fill);
+        (fill.waits, fill.blocking) = ([gate, 0], 0);
+        let set = self.add(Action::UserEvent).event;
+        self.add(Action::SetEvent).event = set;
+        self.blocking_percentage = 3;
+    }
+
+    /// Lets go at once of some of what the last command uses, as few faults of lifetime survive a pause.
+    fn abandon_last(&mut self) {
+        let Some(&last) = self.steps.last() else { return };
+        if self.percent(15) {
+            // Only the release flushes the queue, and it is not the last.
+            let on_queue = [Action::Retain, Action::Release].map(|action| Step { action, variant: 1, ..last });
+            self.steps.extend(on_queue.into_iter().chain([Step { action: Action::Poll, ..last }]));
+        }
+        if self.random.bool() {
+            self.steps.push(Step { action: Action::Callback, variant: 0, ..last });
+        }
+        for (variant, _) in (0..).zip(TARGETS).filter(|(_, target)| !matches!(target, Target::Latest(Kind::Device))) {
+            if self.percent(if variant < 3 { 60 } else { 20 }) {
+                self.steps.push(Step { action: Action::Release, variant, ..last });
+            }
+        }
+    }
+
+    fn begin(&mut self, has_kernels: bool, out_of_order_percentage: u32) {
         // A context of its own means a build for each kernel, which takes as long as many programs.
         if self.percent(if has_kernels { 5 } else { 60 }) {
             self.add(Action::OwnContext).variant = self.random.u8(..8).saturating_sub(5);
@@ -127,7 +176,7 @@ impl Writer {
             }
         }
         for queue in 0..self.queues {
-            let variant = u8::from(self.percent(45)) + 2 * u8::from(self.percent(25));
+            let variant = u8::from(self.percent(out_of_order_percentage)) + 2 * u8::from(self.percent(25));
             self.steps.push(Step { variant, queue, ..Step::plain(Action::NewQueue) });
         }
         let watched = self.percent(60);
@@ -154,24 +203,32 @@ impl Recipe {
             memory_variants: (0..3).map(|_| random.u8(..MEMORY_VARIANTS.len() as u8)).collect(),
             variants: vec![0, random.u8(..36), random.u8(..36), random.u8(..36)],
             event_percentage: random.u32(30..=100),
+            blocking_percentage: 25,
             latest_event: 0,
             steps: Vec::new(),
             random,
         };
-        let has_kernels = writer.percent(50);
-        let mut actions = vec![Action::Fill];
-        for &(action, weight, percentage) in ODDS.iter().chain(KERNEL_ODDS.iter().filter(|_| has_kernels)) {
+        let (has_kernels, is_about_order) = (writer.percent(45), writer.percent(15));
+        let (odds, mut actions) = (if is_about_order { ORDER_ODDS } else { ODDS }, vec![Action::Fill]);
+        for &(action, weight, percentage) in odds.iter().chain(KERNEL_ODDS.iter().filter(|_| has_kernels)) {
             if writer.percent(percentage) {
                 actions.extend(std::iter::repeat_n(action, weight));
             }
         }
-        writer.begin(has_kernels);
+        writer.begin(has_kernels, if is_about_order { 85 } else { 45 });
+        if is_about_order {
+            writer.hold_back_a_fill();
+        }
         if actions.contains(&Action::Slow) {
             writer.add(Action::Slow);
         }
+        let haste = if !is_about_order && writer.percent(35) { 25 } else { 0 };
         for _ in 0..writer.random.usize(4..32) {
             let action = actions[writer.random.usize(..actions.len())];
             writer.add(action);
+            if action.enqueues() && writer.percent(haste) {
+                writer.abandon_last();
+            }
         }
         if writer.percent(75) {
             let read = |memory| Step { memory, blocking: 1, ..Step::plain(Action::Read) };

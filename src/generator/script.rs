@@ -11,8 +11,14 @@ pub const CELL_BYTES: usize = CELL_INTS * 4;
 pub const CELLS: usize = 4;
 pub const BYTES: usize = CELLS * CELL_BYTES;
 
+/// The store never happens, but a compiler cannot know that.
+pub const SLOW_SOURCE: &str = "kernel void slow(global uint *v, uint rounds) { \
+    uint x = rounds; for (uint i = 0; i < rounds; i++) x = x * x + i; if (x == 1234567) *v = x; }";
+
+/// For a device that gives 0 as its clock frequency. A simulator gives about 1.
+pub const USUAL_MEGAHERTZ: u32 = 2000;
 /// The rounds of the kernel `slow` and the length of a nap, which are both multiplied by the pace.
-pub const SLOW_ROUNDS: u32 = 2_000_000;
+pub const SLOW_ROUNDS_PER_MEGAHERTZ: u32 = 1000;
 pub const NAP_MICROSECONDS: u32 = 500;
 /// Every fourth run of a script has this pace, and the others 1: some faults need time, and others haste.
 pub const SLOW_PACE: u32 = 10;
@@ -116,6 +122,10 @@ impl From<Variable> for Value {
 impl Value {
     pub fn status(event: Variable) -> Value {
         Value::Info(cl!(clGetEventInfo), event, constant!(CL_EVENT_COMMAND_EXECUTION_STATUS).into(), "cl_int")
+    }
+
+    pub fn megahertz() -> Value {
+        Value::Info(cl!(clGetDeviceInfo), DEVICE, constant!(CL_DEVICE_MAX_CLOCK_FREQUENCY).into(), "cl_uint")
     }
 
     pub fn sizes(sizes: &[usize]) -> Value {
@@ -238,6 +248,8 @@ impl Script {
 
     pub fn functions(&self) -> BTreeSet<Function> {
         let mut functions: BTreeSet<_> = self.fixtures.iter().map(|fixture| fixture.release).collect();
+        // The slow kernel's rounds depend on the device.
+        functions.insert(cl!(clGetDeviceInfo));
         for statement in self.statements() {
             match statement {
                 Statement::Call(function, ..) => _ = functions.insert(*function),
@@ -254,10 +266,9 @@ impl Script {
         functions
     }
 
-    /// Drops the checks for other symptoms, which would only distract from this one.
-    pub fn focus_on(&mut self, symptom: Symptom) {
+    pub fn keep_checks(&mut self, is_wanted: impl Fn(Symptom) -> bool) {
         for statements in self.routines.iter_mut().map(|routine| &mut routine.body).chain([&mut self.body]) {
-            statements.retain(|statement| !matches!(statement, Statement::Check(claim) if claim.symptom != symptom));
+            statements.retain(|statement| !matches!(statement, Statement::Check(claim) if !is_wanted(claim.symptom)));
         }
     }
 }

@@ -27,6 +27,7 @@ symptoms! {
     WrongData "wrong-data" "memory holds what the commands wrote, in the order that the program gave them",
     WrongAnswer "wrong-answer" "a query describes the object as the program made it",
     Incomplete "incomplete" "the commands that a wait covers are complete when it returns",
+    EarlierIncomplete "earlier-incomplete" "once a wait has seen a command complete, so are all that it follows",
     NeverCompletes "never-completes" "a flushed command completes once nothing holds it back",
     OutOfTurn "out-of-turn" "a command ends only after those that it must follow",
     CallbackMissing "callback-missing" "a callback runs when its command reaches the status",
@@ -46,6 +47,18 @@ impl Symptom {
     /// Whether it says little about its cause, so that one fault may show as any of these.
     pub fn is_consequence(self) -> bool {
         use Symptom::*;
-        matches!(self, Crash | Hang | CallFails | WrongData | Incomplete | OutOfTurn | DestroyedEarly | NeverCompletes)
+        matches!(
+            self,
+            Crash
+                | Hang
+                | CallFails
+                | WrongData
+                | Incomplete
+                | EarlierIncomplete
+                | OutOfTurn
+                | DestroyedEarly
+                | NeverCompletes
+                | CallbackMissing
+        )
     }
 }

@@ -33,7 +33,10 @@ fn test_case(column: &Column, trial: &Trial) -> String {
     let seen = escape(trial.seen.as_deref().unwrap_or_default());
     let inside = match trial.verdict {
         Verdict::Pass => String::new(),
-        Verdict::Info => format!("<system-out>{seen}</system-out>"),
+        Verdict::Info => {
+            let caveat = trial.caveat().map(|caveat| format!(" ({caveat})")).unwrap_or_default();
+            format!("<system-out>{seen}{caveat}</system-out>")
+        }
         Verdict::Skip => format!(r#"<skipped message="{seen}"/>"#),
         _ if trial.failed_before => format!(r#"<skipped message="known failure: {seen}"/>"#),
         verdict => {

@@ -5,6 +5,7 @@ mod calls;
 
 pub mod baseline;
 pub mod checks;
+mod delay;
 pub mod files;
 pub mod fuzz;
 mod last_call;

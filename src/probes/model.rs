@@ -5,8 +5,8 @@ use super::words::shown;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-/// Why a gated probe is not a correct program.
-pub const CAVEAT: &str = "to keep the command pending, the probe released an object while a user event was unset, \
+/// Why what went wrong behind a user event is no failure.
+pub const CAVEAT: &str = "no fault, as it shows only when an object is released while a command waits for a user event, \
 which the note under clSetUserEventStatus leaves undefined";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -113,10 +113,10 @@ impl Trial {
     }
 
     pub fn caveat(&self) -> Option<&'static str> {
-        (self.left_specification && self.verdict.is_failure()).then_some(CAVEAT)
+        (self.left_specification && self.verdict == Verdict::Info).then_some(CAVEAT)
     }
 
-    /// The labelled lines that explain a failure.
+    /// The labelled lines that explain a failure, or what would be one without its caveat.
     pub fn explanation(&self, target: &Target) -> Vec<(&'static str, String)> {
         let mut lines =
             vec![("expected", self.probe.expected.into()), ("seen", shown(self.seen.as_deref().unwrap_or_default()))];

@@ -3,7 +3,6 @@
 use super::library::{Api, Handle};
 use super::watch::Watch;
 use super::worker::{Channel, Message};
-use crate::sys::isolate::overwrite_freed_blocks;
 use opencl_sys::*;
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
@@ -42,15 +41,6 @@ fn preparing<T>(channel: &Channel, step: impl FnOnce() -> Outcome<T>) -> Outcome
         Stop::Fail(why) => Stop::Unusable(why),
         other => other,
     })
-}
-
-/// Overwrites large blocks that the driver frees during `step`, so that using one later goes wrong the same way on
-/// every run.
-pub fn poisoning(step: impl FnOnce() -> Outcome) -> Outcome {
-    overwrite_freed_blocks(true);
-    let outcome = step();
-    overwrite_freed_blocks(false);
-    outcome
 }
 
 /// Host memory that outlives every command, whatever the driver does.
@@ -143,14 +133,6 @@ impl Rig<'_> {
         self.channel.send(&Message::LeftSpecification);
     }
 
-    /// Runs `trial` as a correct program, in which the command may be over before the release, and then with a user
-    /// event for the command to wait for. `trial` must pass that list to `open`.
-    pub fn freely_then_gated(&self, trial: impl Fn(&[Handle]) -> Outcome) -> Outcome {
-        trial(&[])?;
-        self.leave_the_specification();
-        trial(&[self.gate()?])
-    }
-
     pub fn context_on(&self, device: Handle) -> Outcome<Handle> {
         let properties = [CL_CONTEXT_PLATFORM, self.api.platform as cl_context_properties, 0];
         Ok(new!(self.clCreateContext(properties.as_ptr(), 1, &device, None, null_mut())))
@@ -197,6 +179,37 @@ impl Rig<'_> {
                 host_ints(value)
             )))
         })
+    }
+
+    /// A 1D image with the pixels of `image`, whose storage is the buffer.
+    pub fn image_on(&self, buffer: Handle) -> Outcome<Handle> {
+        let format = cl_image_format { image_channel_order: CL_RGBA, image_channel_data_type: CL_UNSIGNED_INT8 };
+        // SAFETY: it has only numbers and a pointer, and OpenCL wants zeros in those that do not apply.
+        let zeros: cl_image_desc = unsafe { std::mem::zeroed() };
+        let shape = cl_image_desc { image_type: CL_MEM_OBJECT_IMAGE1D_BUFFER, image_width: COUNT, buffer, ..zeros };
+        Ok(new!(self.clCreateImage(self.context, CL_MEM_READ_WRITE, &format, &shape, null_mut())))
+    }
+
+    /// Each has one compute unit.
+    pub fn sub_devices(&self) -> Outcome<Vec<Handle>> {
+        self.need(self.has_version(1, 2) && self.offers(CL_DEVICE_PARTITION_MAX_SUB_DEVICES)?, "sub-devices")?;
+        let (scheme, mut count) = ([CL_DEVICE_PARTITION_EQUALLY, 1, 0], 0);
+        let status = raw!(self.clCreateSubDevices(self.device, scheme.as_ptr(), 0, null_mut(), &mut count));
+        self.need(status == CL_SUCCESS && count > 0, "sub-devices")?;
+        let mut parts = vec![null_mut(); count as usize];
+        ok!(self.clCreateSubDevices(self.device, scheme.as_ptr(), count, parts.as_mut_ptr(), null_mut()));
+        Ok(parts)
+    }
+
+    pub fn out_of_order_queue(&self) -> Outcome<Handle> {
+        let offered = query!(self.clGetDeviceInfo(self.device, CL_DEVICE_QUEUE_ON_HOST_PROPERTIES) as cl_bitfield);
+        self.need(offered & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0, "out-of-order queues")?;
+        Ok(new!(self.clCreateCommandQueue(self.context, self.device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)))
+    }
+
+    /// The same context with another queue.
+    pub fn with_queue(&self, queue: Handle) -> Rig<'_> {
+        Rig { queue, ..*self }
     }
 
     pub fn sampler(&self) -> Outcome<Handle> {

@@ -83,6 +83,7 @@ pub fn worker_command(
     command.args(library.into_iter().flat_map(|path| [Path::new("--library"), path]));
     // A layer, clsan's own included, would answer in the driver's place. The folder has no .lay file.
     command.env_remove("OPENCL_LAYERS").env("OPENCL_LAYER_PATH", folder);
+    command.env(isolate::POISONED_HEAP.0, isolate::POISONED_HEAP.1);
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
     isolate::tie_to_this_thread(&mut command);
     Ok(command)
@@ -127,6 +128,7 @@ fn try_probe(target: &Target, probe: &'static Probe, limit: Duration) -> Result<
         }
     };
     let output = if verdict.is_failure() { ending.output } else { Vec::new() };
+    let verdict = if left_specification && verdict.is_failure() { Verdict::Info } else { verdict };
     let seconds = start.elapsed().as_secs_f64();
     Ok(Trial { probe, verdict, seen, output, left_specification, unusable, failed_before: false, seconds })
 }

@@ -1,9 +1,9 @@
 //! `clsan driver-check`.
 
-use super::{devices, table};
+use super::{devices, outputs, table};
 use crate::cli::flags::seconds;
 use crate::cli::status;
-use crate::cli::terminal::{self, cannot};
+use crate::cli::terminal;
 use crate::probes::baseline::Baseline;
 use crate::probes::checks::{self, Probe};
 use crate::probes::model::{Column, Target, Trial};
@@ -27,15 +27,8 @@ pub struct Arguments {
     /// The time after which a probe has hung
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     timeout: Duration,
-    /// Write the verdicts as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-    /// Write the verdicts as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-    /// Fail only on what did not fail in this earlier JSON report
-    #[arg(long, value_name = "FILE")]
-    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    files: outputs::Files,
     /// The task of a child process, and the folder for its answers.
     #[arg(long, hide = true, num_args = 2)]
     worker: Vec<OsString>,
@@ -63,13 +56,9 @@ fn list() -> Result<u8, String> {
 }
 
 fn check(arguments: &Arguments) -> Result<u8, String> {
-    let baseline = arguments.baseline.as_deref().map(Baseline::load).transpose()?.unwrap_or_default();
+    let baseline = arguments.files.baseline.as_deref().map(Baseline::load).transpose()?.unwrap_or_default();
+    arguments.files.check()?;
     let targets = arguments.devices.targets(arguments.timeout)?;
-    let forms = [(&arguments.json, files::json as fn(&[Column]) -> String), (&arguments.junit, files::junit)];
-    for path in forms.iter().filter_map(|(path, _)| path.as_ref()) {
-        // Finds a bad path before the run, and spares an earlier report until there is a new one.
-        std::fs::File::options().append(true).create(true).open(path).map_err(cannot("write", path))?;
-    }
     let wanted =
         |probe: &&Probe| arguments.probe.is_empty() || arguments.probe.iter().any(|chosen| chosen.id == probe.id);
     let probes: Vec<_> = checks::all().filter(wanted).collect();
@@ -82,11 +71,13 @@ fn check(arguments: &Arguments) -> Result<u8, String> {
     }
 
     let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let mut written = vec![terminal::print(table::render(&columns, colour))];
-    for (path, form) in forms {
-        written.extend(path.iter().map(|path| std::fs::write(path, form(&columns)).map_err(cannot("write", path))));
-    }
-    written.into_iter().collect::<Result<(), _>>()?;
+    let printed = arguments.files.print(table::render(&columns, colour && !arguments.files.take_stdout()));
+    arguments
+        .files
+        .write(files::json(&columns), files::junit(&columns))
+        .into_iter()
+        .try_for_each(|written| written)
+        .and(printed)?;
     let trials = || columns.iter().flat_map(|column| &column.trials);
     Ok(match (trials().any(Trial::is_new_failure), trials().any(|trial| trial.unusable)) {
         (true, _) => status::ERRORS,

@@ -1,6 +1,6 @@
 //! `clsan driver-fuzz`.
 
-use super::devices;
+use super::{devices, outputs};
 use crate::cli::flags::seconds;
 use crate::cli::status;
 use crate::cli::terminal::{self, cannot, shown};
@@ -41,15 +41,8 @@ pub struct Arguments {
     #[arg(long, value_name = "RECIPE", value_parser = |text: &str| Recipe::try_from(text.to_owned()))]
     #[arg(conflicts_with_all = ["seconds", "programs", "seed"])]
     replay: Option<Recipe>,
-    /// Write the faults as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-    /// Write the faults as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-    /// Fail only on faults that this earlier JSON report does not have
-    #[arg(long, value_name = "FILE")]
-    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    files: outputs::Files,
     /// The device of a child process, and the folder for its notes.
     #[arg(long, hide = true, num_args = 2)]
     worker: Vec<OsString>,
@@ -100,16 +93,17 @@ impl Observer for Progress<'_> {
         fault.file = self.folder.join(format!("{}.c", fault.id));
         self.bar.suspend(|| terminal::say(format!("found {}", fault.id)));
         std::fs::create_dir_all(self.folder).map_err(cannot("create", self.folder))?;
-        replace(&fault.file, &fault.c_program(self.target))
+        outputs::replace(&fault.file, &fault.c_program(self.target))
+    }
+
+    fn merged(&self, earlier: &Fault, into: &Fault) -> Result<(), String> {
+        self.bar.suspend(|| terminal::say(format!("{} is a case of {}", earlier.id, into.id)));
+        std::fs::remove_file(&earlier.file).map_err(cannot("remove", &earlier.file))
     }
 }
 
 fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-fn replace(path: &Path, text: &str) -> Result<(), String> {
-    std::fs::write(path, text).map_err(cannot("write", path))
 }
 
 /// Finds a bad path before the search, and leaves nothing behind.
@@ -119,13 +113,10 @@ fn check_folder(folder: &Path) -> Result<(), String> {
 }
 
 fn fuzz(arguments: &Arguments) -> Result<u8, String> {
-    let baseline = arguments.baseline.as_deref().map(Baseline::load).transpose()?.unwrap_or_default();
-    let targets = arguments.devices.targets(Duration::from_secs(60))?;
+    let baseline = arguments.files.baseline.as_deref().map(Baseline::load).transpose()?.unwrap_or_default();
     check_folder(&arguments.out)?;
-    let forms = [(&arguments.json, files::json as fn(&[Search]) -> String), (&arguments.junit, files::junit)];
-    for path in forms.iter().filter_map(|(path, _)| path.as_ref()) {
-        std::fs::File::options().append(true).create(true).open(path).map_err(cannot("write", path))?;
-    }
+    arguments.files.check()?;
+    let targets = arguments.devices.targets(Duration::from_secs(60))?;
     let first_seed = arguments.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let (interruption, ids) = (Interruption::catch(), Mutex::default());
     let (mut searches, mut outcomes) = (Vec::new(), Vec::new());
@@ -143,12 +134,10 @@ fn fuzz(arguments: &Arguments) -> Result<u8, String> {
         progress.bar.finish_and_clear();
         outcomes.push(outcome.map_err(|why| format!("cannot go on with {}: {}", target.name(), shown(why))));
         let is_whole = !interruption.has_come() && arguments.replay.is_none();
-        outcomes.push(terminal::print(summary(&target, &results, if is_whole { &progress.known } else { &[] })));
+        outcomes.push(arguments.files.print(summary(&target, &results, if is_whole { &progress.known } else { &[] })));
         searches.push(Search { target, first_seed, results });
     }
-    for (path, form) in forms {
-        outcomes.extend(path.iter().map(|path| replace(path, &form(&searches))));
-    }
+    outcomes.extend(arguments.files.write(files::json(&searches), files::junit(&searches)));
     let has_new_fault = searches.iter().flat_map(|search| &search.results.faults).any(|fault| !fault.is_known);
     let problems: Vec<_> = outcomes.into_iter().filter_map(Result::err).inspect(|why| terminal::say(why)).collect();
     let is_whole = !interruption.has_come() && searches.iter().all(|search| search.results.is_meaningful());

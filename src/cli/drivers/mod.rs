@@ -4,6 +4,7 @@ mod check;
 mod devices;
 mod fuzz;
 mod generated;
+mod outputs;
 mod table;
 
 #[derive(clap::Subcommand)]

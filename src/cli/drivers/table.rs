@@ -19,7 +19,7 @@ fn painted(text: &str, trial: &Trial, colour: bool) -> String {
 
 fn cell(trial: &Trial, colour: bool) -> String {
     let text = match (trial.verdict, &trial.seen) {
-        (Verdict::Info, Some(answer)) => answer.clone(),
+        (Verdict::Info, Some(answer)) if trial.probe.is_trait() => answer.clone(),
         (verdict, _) if verdict.is_failure() && trial.failed_before => format!("({})", verdict.id()),
         (verdict, _) => verdict.id().into(),
     };
@@ -80,7 +80,7 @@ pub fn render(columns: &[Column], colour: bool) -> String {
         grid("Profile (never a fault)", columns, true, colour),
     ];
     for (number, column) in numbered() {
-        let failures = column.trials.iter().filter(|trial| trial.is_new_failure());
+        let failures = column.trials.iter().filter(|trial| trial.is_new_failure() || trial.caveat().is_some());
         paragraphs.extend(failures.map(|trial| failure(number, column, trial, colour)));
     }
     paragraphs.push(numbered().flat_map(|(number, column)| summary(number, column)).collect());

@@ -18,11 +18,7 @@ fn source(name: &str) -> &'static str {
             "kernel void first_texel(global uint *v, read_only image1d_buffer_t image) { \
              uint4 p = read_imageui(image, 0); v[get_global_id(0)] = p.x | p.y << 8 | p.z << 16 | p.w << 24; }"
         }
-        // The store never happens, but a compiler cannot know that.
-        _ => {
-            "kernel void slow(global uint *v, uint rounds) { \
-             uint x = rounds; for (uint i = 0; i < rounds; i++) x = x * x + i; if (x == 1234567) *v = x; }"
-        }
+        _ => SLOW_SOURCE,
     }
 }
 

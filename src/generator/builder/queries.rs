@@ -53,7 +53,11 @@ impl Builder<'_> {
             0 => self.query_parent(id, |name| ask(name, "void *"))?,
             1 => self.check_answer(ask(context?, "void *"), Equal, self.live_context()?),
             2 => self.check_answer(ask(count, "cl_uint"), Above, object.references as usize - 1),
-            _ => self.query_times(id)?,
+            _ if self.model.objects[self.model.commands[object.command?].queue].is_profiled => self.query_times(id)?,
+            _ => {
+                let right = self.model.commands[object.command?].command_type.clone()?;
+                self.check_answer(ask(constant!(CL_EVENT_COMMAND_TYPE), "cl_uint"), Equal, right);
+            }
         }
         Some(())
     }
@@ -68,18 +72,7 @@ impl Builder<'_> {
             Kind::Queue => (constant!(CL_QUEUE_DEVICE), object.parent),
             Kind::Kernel => (constant!(CL_KERNEL_PROGRAM), object.parent),
             Kind::SubBuffer => (constant!(CL_MEM_ASSOCIATED_MEMOBJECT), object.parent),
-            Kind::Event => {
-                let command = &self.model.commands[object.command?];
-                let (queue, right) = (command.queue, command.command_type.clone()?);
-                let answer = Value::Info(
-                    cl!(clGetEventInfo),
-                    object.variable,
-                    constant!(CL_EVENT_COMMAND_TYPE).into(),
-                    "cl_uint",
-                );
-                self.check_answer(answer, Equal, right);
-                (constant!(CL_EVENT_COMMAND_QUEUE), Some(queue))
-            }
+            Kind::Event => (constant!(CL_EVENT_COMMAND_QUEUE), Some(self.model.commands[object.command?].queue)),
             _ => return None,
         };
         parent
@@ -89,7 +82,6 @@ impl Builder<'_> {
 
     fn query_times(&mut self, event: ObjectId) -> Option<()> {
         let command = self.model.objects[event].command?;
-        self.model.objects[self.model.commands[command].queue].is_profiled.then_some(())?;
         self.complete(command);
         let handle = self.handle(event);
         let times = [

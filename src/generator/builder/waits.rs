@@ -104,8 +104,8 @@ impl Builder<'_> {
 
     /// Checks the events and the data of the commands, and of all that they follow. `proof` names the call.
     pub(super) fn learn_complete(&mut self, commands: &[CommandId], proof: &'static str) {
-        let earlier = commands.iter().flat_map(|&command| &self.model.commands[command].after);
-        for id in earlier.chain(commands).copied().collect::<BTreeSet<_>>() {
+        let earlier: BTreeSet<_> = commands.iter().flat_map(|&id| &self.model.commands[id].after).copied().collect();
+        for &id in commands.iter().rev().chain(earlier.iter().rev()) {
             let command = &mut self.model.commands[id];
             if std::mem::replace(&mut command.is_known_complete, true) {
                 continue;
@@ -114,9 +114,12 @@ impl Builder<'_> {
             let (name, host_memory) = (command.name, command.host_memory.clone());
             if let Some(event) = self.model.owned_event(id) {
                 let done = Value::status(self.handle(event)).is(Equal, constant!(CL_COMPLETE));
-                let whose = if commands.contains(&id) { "the" } else { "an earlier" };
+                let (symptom, whose) = match earlier.contains(&id) {
+                    true => (Symptom::EarlierIncomplete, "an earlier"),
+                    false => (Symptom::Incomplete, "the"),
+                };
                 let call = if proof == "clSetEventCallback" { "a callback for CL_COMPLETE" } else { proof };
-                self.check(done, Symptom::Incomplete, proof, format!("after {call}, {whose} {name} was not complete"));
+                self.check(done, symptom, proof, format!("after {call}, {whose} {name} was not complete"));
             }
             if let Some((host, contents)) = host_memory {
                 self.check_data(host, &contents, "a read");

@@ -1,6 +1,8 @@
 //! Event callbacks.
 
 use super::prelude::*;
+use crate::probes::delay::Delay;
+use crate::probes::last_call;
 use crate::probes::rig::lacks;
 
 pub const PROBES: &[Probe] = &[
@@ -21,6 +23,18 @@ pub const PROBES: &[Probe] = &[
         after_release,
         "clSetEventCallback",
         "a callback runs although its event was released before completing",
+    ),
+    obligation(
+        "callback-outlives-queue",
+        after_queue_release,
+        "clReleaseCommandQueue, clSetEventCallback",
+        "a callback runs although its queue was released before the command ended",
+    ),
+    obligation(
+        "callback-flushes-queue",
+        flushing,
+        "clSetEventCallback",
+        "a callback may flush its queue, also while a thread waits in clFinish",
     ),
     obligation(
         "callback-on-finished-event",
@@ -90,6 +104,41 @@ fn after_release(rig: &Rig) -> Outcome {
     Ok(())
 }
 
+fn after_queue_release(rig: &Rig) -> Outcome {
+    const ROUNDS: usize = 300;
+    rig.need_version(1, 2)?;
+    let (buffer, slow) = (rig.blank_buffer()?, Delay::slow_kernel(rig)?);
+    for round in 0..ROUNDS {
+        // Some drivers need the time of a slow kernel to go wrong, and others haste.
+        let queue =
+            if round % 2 == 0 { rig.new_queue() } else { rig.out_of_order_queue().or_else(|_| rig.new_queue()) };
+        let (other, hold) = (rig.with_queue(queue?), if round < 2 { Some(slow.begin(rig)?) } else { None });
+        ok!(rig.clFlush(rig.queue));
+        rig.release_event(other.write(buffer, 1, &Vec::from_iter(hold.as_ref().map(|hold| hold.event)))?)?;
+        let marker = enqueue!(rig.clEnqueueMarkerWithWaitList(other.queue; &[]));
+        let watch = rig.watch_event(marker, CL_COMPLETE)?;
+        rig.release_event(marker)?;
+        ok!(rig.clReleaseCommandQueue(other.queue));
+        hold.map_or(Ok(()), |hold| hold.end(rig))?;
+        ensure!(watch.fires(), "the callback of a marker did not run");
+    }
+    Ok(())
+}
+
+fn flushing(rig: &Rig) -> Outcome {
+    const ROUNDS: usize = 200;
+    let (flusher, buffer) =
+        (CallInCallback::new("clFlush", find!(rig.api, clFlush), Some(rig.queue))?, rig.blank_buffer()?);
+    for round in 1..=ROUNDS {
+        let event = rig.write(buffer, 1, &[])?;
+        flusher.set_on(rig, event)?;
+        rig.write(buffer, 2, &[event])?;
+        rig.finish()?;
+        flusher.has_succeeded(round)?;
+    }
+    Ok(())
+}
+
 fn on_finished(rig: &Rig) -> Outcome {
     let (command, user) = (rig.write(rig.blank_buffer()?, 1, &[])?, rig.gate()?);
     rig.open(&[user])?;
@@ -102,34 +151,56 @@ fn on_finished(rig: &Rig) -> Outcome {
     Ok(())
 }
 
-struct Releaser {
-    release: unsafe extern "C" fn(Handle) -> cl_int,
+type TakesHandle = unsafe extern "C" fn(Handle) -> cl_int;
+
+/// A call for event callbacks to make.
+struct CallInCallback {
+    name: &'static str,
+    function: TakesHandle,
+    /// `None` stands for the callback's event.
+    argument: Option<Handle>,
     results: Watch,
 }
 
-unsafe extern "C" fn release_own(event: Handle, _status: cl_int, data: *mut std::ffi::c_void) {
-    // SAFETY: the data is a leaked `Releaser`.
-    let releaser: &Releaser = unsafe { &*data.cast() };
-    #[allow(non_snake_case)]
-    let clReleaseEvent = releaser.release;
-    releaser.results.note(raw!(clReleaseEvent(event)));
+impl CallInCallback {
+    fn new(name: &'static str, function: Option<TakesHandle>, argument: Option<Handle>) -> Outcome<&'static Self> {
+        let function = function.ok_or_else(|| lacks(name))?;
+        Ok(Box::leak(Box::new(CallInCallback { name, function, argument, results: Watch::default() })))
+    }
+
+    unsafe extern "C" fn run(event: Handle, _status: cl_int, data: *mut std::ffi::c_void) {
+        // SAFETY: the data comes from `set_on`.
+        let call: &CallInCallback = unsafe { &*data.cast() };
+        last_call::note(call.name);
+        // SAFETY: the probe has a reference to the argument.
+        call.results.note(unsafe { (call.function)(call.argument.unwrap_or(event)) });
+    }
+
+    fn set_on(&'static self, rig: &Rig, event: Handle) -> Outcome {
+        ok!(rig.clSetEventCallback(event, CL_COMPLETE, Some(Self::run), std::ptr::from_ref(self).cast_mut().cast()));
+        Ok(())
+    }
+
+    fn has_succeeded(&self, times: usize) -> Outcome {
+        ensure!(self.results.reaches(times), "a callback did not run, or its {} did not return", self.name);
+        let error = self.results.values().into_iter().find(|&status| status != CL_SUCCESS);
+        ensure!(error.is_none(), "{} returned {} inside the callback", self.name, error.unwrap_or_default());
+        Ok(())
+    }
 }
 
 fn releasing_own_event(rig: &Rig) -> Outcome {
     const ROUNDS: usize = 100;
-    let release = find!(rig.api, clReleaseEvent).ok_or_else(|| lacks("clReleaseEvent"))?;
-    let releaser: &Releaser = Box::leak(Box::new(Releaser { release, results: Watch::default() }));
-    let (data, buffer) = (std::ptr::from_ref(releaser).cast_mut().cast(), rig.blank_buffer()?);
+    let releaser = CallInCallback::new("clReleaseEvent", find!(rig.api, clReleaseEvent), None)?;
+    let buffer = rig.blank_buffer()?;
     for round in 1..=ROUNDS {
         let (gate, lone) = (rig.gate()?, rig.gate()?);
         for event in [rig.write(buffer, 1, &[gate])?, gate, lone] {
-            ok!(rig.clSetEventCallback(event, CL_COMPLETE, Some(release_own), data));
+            releaser.set_on(rig, event)?;
         }
         rig.open(&[gate, lone])?;
         rig.finish()?;
-        ensure!(releaser.results.reaches(3 * round), "a callback did not run, or its release did not return");
+        releaser.has_succeeded(3 * round)?;
     }
-    let error = releaser.results.values().into_iter().find(|&status| status != CL_SUCCESS);
-    ensure!(error.is_none(), "clReleaseEvent returned {} inside the callback", error.unwrap_or_default());
     Ok(())
 }

@@ -48,20 +48,22 @@ pub const PROBES: &[Probe] = &[
     ),
 ];
 
+/// Only the sampler brings the coordinate back into the image.
 const PIXEL_SOURCE: &std::ffi::CStr =
     c"kernel void first_pixel(global int *v, read_only image2d_t image, sampler_t sampler) {
-    uint4 p = read_imageui(image, sampler, (int2)(0, 0));
+    uint4 p = read_imageui(image, sampler, (int2)(-9, 0));
     v[get_global_id(0)] = p.x | p.y << 8 | p.z << 16 | p.w << 24;
 }";
 
 fn released_kernel(rig: &Rig) -> Outcome {
-    rig.freely_then_gated(|gate| {
+    rig.with_each_delay(|delay| {
         let ((program, kernel), buffer) = (rig.bump()?, rig.buffer(0)?);
         rig.bind(kernel, 0, buffer)?;
-        rig.launch(kernel, gate)?;
+        let hold = delay.begin(rig)?;
+        rig.launch(kernel, &[hold.event])?;
         ok!(rig.clReleaseKernel(kernel));
         ok!(rig.clReleaseProgram(program));
-        rig.open(gate)?;
+        hold.end(rig)?;
         rig.verify(buffer, 1, "the launch gave wrong data")
     })
 }
@@ -70,17 +72,22 @@ fn released_sampler(rig: &Rig) -> Outcome {
     const PIXEL: cl_int = 0x0707_0707;
     rig.need(rig.offers(CL_DEVICE_IMAGE_SUPPORT)?, "images")?;
     let (_, kernel) = rig.build(PIXEL_SOURCE, c"first_pixel")?;
-    let launch = |gate: &[Handle]| {
+    let launch = |waits: &[Handle]| {
         let objects = [rig.buffer(0)?, rig.image(PIXEL)?, rig.sampler()?];
         (0..).zip(objects).try_for_each(|(index, object)| rig.bind(kernel, index, object))?;
-        rig.launch(kernel, gate).map(|_| objects)
+        rig.launch(kernel, waits).map(|_| objects)
     };
     rig.preparing(|| rig.verify(launch(&[])?[0], PIXEL, "a kernel does not read images right"))?;
-    rig.freely_then_gated(|gate| {
-        let [buffer, image, sampler] = launch(gate)?;
+    rig.with_each_delay(|delay| {
+        let hold = delay.begin(rig)?;
+        let [buffer, image, sampler] = launch(&[hold.event])?;
         ok!(rig.clReleaseSampler(sampler));
         rig.release_memory(image)?;
-        rig.open(gate)?;
+        // If the sampler has gone, one that reads zeros outside the image may now take its place.
+        for _ in 0..100 {
+            new!(rig.clCreateSampler(rig.context, CL_FALSE, CL_ADDRESS_CLAMP, CL_FILTER_NEAREST));
+        }
+        hold.end(rig)?;
         rig.verify(buffer, PIXEL, "the launch gave wrong data")
     })
 }

@@ -1,7 +1,7 @@
 //! When objects are deleted, as their destructor callbacks and their children tell.
 
 use super::prelude::*;
-use crate::probes::rig::{Stop, poisoning};
+use crate::probes::rig::Stop;
 
 pub const PROBES: &[Probe] = &[
     obligation(
@@ -17,16 +17,16 @@ pub const PROBES: &[Probe] = &[
         "a pending launch keeps its buffer, also when the kernel's argument has been replaced",
     ),
     obligation(
+        "image-buffer-outlives-pending-launch",
+        pending_texel_launch,
+        "clReleaseMemObject",
+        "a pending launch keeps an image that was made from a buffer",
+    ),
+    obligation(
         "buffer-outlives-sub-buffer",
         parent_waits,
         "clReleaseMemObject",
         "a released buffer is not deleted while a sub-buffer lives",
-    ),
-    obligation(
-        "sub-buffer-destroyed-first",
-        sub_buffer_first,
-        "clReleaseMemObject",
-        "a sub-buffer's destructor runs before that of its buffer",
     ),
     obligation(
         "context-outlives-children",
@@ -76,38 +76,79 @@ pub const PROBES: &[Probe] = &[
         "clReleaseDevice",
         "a queue works after its sub-device is released",
     ),
+    obligation(
+        "unset-user-event-released",
+        unset_user_event,
+        "clReleaseEvent, clReleaseContext",
+        "a user event that nothing waits for may be released without a status",
+    ),
 ];
 
+/// A driver may let go of an object a moment before it calls the command complete, but not before it starts.
+fn outlives(rig: &Rig, destruction: &Watch, event: Handle, command: &str) -> Outcome {
+    ensure!(
+        destruction.stays_silent() || rig.status(event)? <= CL_RUNNING,
+        "the destructor ran while the event of a {command} said that it had not started"
+    );
+    Ok(())
+}
+
 fn pending_command(rig: &Rig) -> Outcome {
-    rig.freely_then_gated(|gate| {
+    rig.with_each_delay(|delay| {
         let (written, source, copied) = (rig.blank_buffer()?, rig.buffer(7)?, rig.buffer(0)?);
-        let users = [("write", rig.watch_memory(written)?), ("copy", rig.watch_memory(source)?)];
-        rig.release_event(rig.write(written, 1, gate)?)?;
-        rig.release_event(enqueue!(rig.clEnqueueCopyBuffer(rig.queue, source, copied, 0, 0, BYTES; gate)))?;
+        let destructions = [rig.watch_memory(written)?, rig.watch_memory(source)?];
+        let hold = delay.begin(rig)?;
+        let write = rig.write(written, 1, &[hold.event])?;
+        let copy = enqueue!(rig.clEnqueueCopyBuffer(rig.queue, source, copied, 0, 0, BYTES; &[]));
         rig.release_memory(written)?;
         rig.release_memory(source)?;
-        for (command, destruction) in users {
-            ensure!(
-                gate.is_empty() || destruction.stays_silent(),
-                "the destructor ran while a {command} still waited to run"
-            );
-        }
-        rig.open(gate)?;
+        outlives(rig, destructions[0], write, "write")?;
+        outlives(rig, destructions[1], copy, "copy")?;
+        hold.end(rig)?;
         rig.verify(copied, 7, "a copy from the released buffer gave wrong data")
     })
 }
 
 fn pending_launch(rig: &Rig) -> Outcome {
-    let ((_, kernel), buffer, replacement, gate) = (rig.bump()?, rig.buffer(0)?, rig.buffer(0)?, rig.gate()?);
-    let destruction = rig.watch_memory(buffer)?;
-    rig.bind(kernel, 0, buffer)?;
-    rig.launch(kernel, &[gate])?;
-    rig.bind(kernel, 0, replacement)?;
-    rig.leave_the_specification();
-    rig.release_memory(buffer)?;
-    ensure!(destruction.stays_silent(), "the destructor ran while the launch still waited to run");
-    rig.open(&[gate])?;
-    rig.finish()
+    let (_, kernel) = rig.bump()?;
+    rig.with_each_delay(|delay| {
+        let (buffer, replacement) = (rig.buffer(0)?, rig.buffer(0)?);
+        let destruction = rig.watch_memory(buffer)?;
+        rig.bind(kernel, 0, buffer)?;
+        let hold = delay.begin(rig)?;
+        let launch = rig.launch(kernel, &[hold.event])?;
+        rig.bind(kernel, 0, replacement)?;
+        rig.release_memory(buffer)?;
+        outlives(rig, destruction, launch, "launch")?;
+        hold.end(rig)?;
+        rig.finish()
+    })
+}
+
+fn pending_texel_launch(rig: &Rig) -> Outcome {
+    const SOURCE: &std::ffi::CStr = c"kernel void first_texel(global int *v, read_only image1d_buffer_t image) {
+        v[get_global_id(0)] = read_imageui(image, 0).x;
+    }";
+    rig.need_version(1, 2)?;
+    rig.need(rig.offers(CL_DEVICE_IMAGE_SUPPORT)?, "images")?;
+    let (_, kernel) = rig.build(SOURCE, c"first_texel")?;
+    let launch = |image: Handle, waits: &[Handle]| {
+        let buffer = rig.buffer(0)?;
+        rig.bind(kernel, 0, buffer).and(rig.bind(kernel, 1, image))?;
+        Ok((buffer, rig.launch(kernel, waits)?))
+    };
+    rig.preparing(|| {
+        rig.verify(launch(rig.image_on(rig.buffer(7)?)?, &[])?.0, 7, "a kernel does not read images right")
+    })?;
+    rig.with_each_delay(|delay| {
+        let image = rig.image_on(rig.buffer(7)?)?;
+        let (destruction, hold) = (rig.watch_memory(image)?, delay.begin(rig)?);
+        let (buffer, event) = launch(image, &[hold.event])?;
+        rig.release_memory(image)?;
+        outlives(rig, destruction, event, "launch")?;
+        hold.end(rig)?;
+        rig.verify(buffer, 7, "the launch gave wrong data")
+    })
 }
 
 fn parent_waits(rig: &Rig) -> Outcome {
@@ -117,18 +158,6 @@ fn parent_waits(rig: &Rig) -> Outcome {
     ensure!(destruction.stays_silent(), "the buffer's destructor ran while the application owned a sub-buffer");
     rig.release_memory(part)?;
     ensure!(destruction.fires(), "the buffer's destructor did not run after the sub-buffer was released");
-    Ok(())
-}
-
-fn sub_buffer_first(rig: &Rig) -> Outcome {
-    let (parent, watch) = (rig.buffer(0)?, Watch::new());
-    let part = rig.sub_buffer(parent)?;
-    ok!(rig.clSetMemObjectDestructorCallback(part, Some(Watch::on_destruction), watch.tagged(1)));
-    ok!(rig.clSetMemObjectDestructorCallback(parent, Some(Watch::on_destruction), watch.tagged(2)));
-    rig.release_memory(parent)?;
-    rig.release_memory(part)?;
-    ensure!(watch.reaches(2), "the two destructors did not both run");
-    ensure!(watch.values()[0] == 1, "the buffer's destructor ran first");
     Ok(())
 }
 
@@ -225,20 +254,20 @@ fn children_without_context(rig: &Rig) -> Outcome {
 }
 
 fn queue_without_device(rig: &Rig) -> Outcome {
-    rig.need(rig.has_version(1, 2) && rig.offers(CL_DEVICE_PARTITION_MAX_SUB_DEVICES)?, "sub-devices")?;
-    let (scheme, mut count) = ([CL_DEVICE_PARTITION_EQUALLY, 1, 0], 0);
-    let status = raw!(rig.clCreateSubDevices(rig.device, scheme.as_ptr(), 0, null_mut(), &mut count));
-    rig.need(status == CL_SUCCESS && count > 0, "sub-devices")?;
-    let mut parts = vec![null_mut(); count as usize];
-    ok!(rig.clCreateSubDevices(rig.device, scheme.as_ptr(), count, parts.as_mut_ptr(), null_mut()));
+    let parts = rig.sub_devices()?;
     let rig = rig.on(parts[0])?;
     rig.preparing(|| round_trip(&rig, rig.buffer(0)?))?;
     let buffer = rig.buffer(0)?;
-    poisoning(|| {
-        for part in parts {
-            ok!(rig.clReleaseDevice(part));
-        }
-        Ok(())
-    })?;
+    for part in parts {
+        ok!(rig.clReleaseDevice(part));
+    }
     round_trip(&rig, buffer)
+}
+
+/// The note under `clSetUserEventStatus` is only about user events that commands wait for.
+fn unset_user_event(rig: &Rig) -> Outcome {
+    rig.release_event(rig.gate()?)?;
+    ok!(rig.clReleaseCommandQueue(rig.queue));
+    ok!(rig.clReleaseContext(rig.context));
+    Ok(())
 }

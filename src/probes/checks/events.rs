@@ -1,6 +1,8 @@
-//! The status of events.
+//! The status of events, and the order of commands.
 
 use super::prelude::*;
+use crate::probes::delay::Delay;
+use crate::probes::watch::settle;
 
 pub const PROBES: &[Probe] = &[
     obligation(
@@ -8,6 +10,18 @@ pub const PROBES: &[Probe] = &[
         after_waits,
         "clFinish, clWaitForEvents",
         "the events that a wait covers are complete when it returns",
+    ),
+    obligation(
+        "finish-waits-after-flush",
+        finish_after_flush,
+        "clFinish",
+        "a finish also waits for the commands that a flush has started",
+    ),
+    obligation(
+        "barrier-follows-barrier",
+        two_barriers,
+        "clEnqueueBarrierWithWaitList",
+        "a barrier holds back all later commands, also those behind a second barrier with a wait list",
     ),
     obligation(
         "complete-after-blocking-read",
@@ -67,6 +81,35 @@ fn after_waits(rig: &Rig) -> Outcome {
         ok!(rig.clWaitForEvents(1, &event));
         Ok(event)
     })
+}
+
+fn finish_after_flush(rig: &Rig) -> Outcome {
+    let buffer = rig.blank_buffer()?;
+    let round = |waits: &[Handle]| {
+        let event = rig.write(buffer, 1, waits)?;
+        ok!(rig.clFlush(rig.queue));
+        rig.finish().map(|()| event)
+    };
+    always_complete(rig, "clFlush and clFinish", || round(&[]))?;
+    let status = rig.status(round(&[Delay::slow_kernel(rig)?.begin(rig)?.event])?)?;
+    ensure!(status == CL_COMPLETE, "a write behind a slow kernel had the status {status} after clFlush and clFinish");
+    Ok(())
+}
+
+fn two_barriers(rig: &Rig) -> Outcome {
+    rig.need_version(1, 2)?;
+    let rig = rig.with_queue(rig.out_of_order_queue()?);
+    let (buffer, host, gate, already_set) = (rig.buffer(1)?, host_ints(0), rig.gate()?, rig.gate()?);
+    rig.open(&[already_set])?;
+    rig.write(buffer, 2, &[gate])?;
+    enqueue!(rig.clEnqueueBarrierWithWaitList(rig.queue; &[]));
+    enqueue!(rig.clEnqueueBarrierWithWaitList(rig.queue; &[already_set]));
+    enqueue!(rig.clEnqueueReadBuffer(rig.queue, buffer, CL_FALSE, 0, BYTES, host; &[]));
+    settle();
+    rig.open(&[gate])?;
+    rig.finish()?;
+    ensure!(host_holds(host, 2), "a read behind both barriers overtook a write from before the first");
+    Ok(())
 }
 
 fn after_reads(rig: &Rig) -> Outcome {

@@ -2,9 +2,8 @@
 #![allow(non_snake_case, reason = "messages name a function after the variable that holds it")]
 
 use super::prelude::*;
-use crate::probes::watch::settle;
+use crate::probes::delay::Delay;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 pub const PROBES: &[Probe] = &[
     obligation(
@@ -145,22 +144,12 @@ fn svm_free(rig: &Rig) -> Outcome {
 }
 
 fn usm_free(rig: &Rig) -> Outcome {
-    let (memory, host, gate) = (rig.usm()?, host_ints(0), rig.gate()?);
+    let (memory, host) = (rig.usm()?, host_ints(0));
     rig.usm_copy(memory, host_ints(1), &[])?;
-    rig.usm_copy(host, memory, &[gate])?;
+    let copy = rig.usm_copy(host, memory, &[Delay::slow_kernel(rig)?.begin(rig)?.event])?;
     ok!(rig.clFlush(rig.queue));
-    let (opening, gate) = (AtomicBool::new(false), gate as usize);
-    rig.leave_the_specification();
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            (0..5).for_each(|_| settle());
-            opening.store(true, Ordering::SeqCst);
-            rig.open(&[gate as Handle])
-        });
-        rig.usm_blocking_free(memory)?;
-        ensure!(opening.load(Ordering::SeqCst), "the call returned while a copy from the memory still waited to run");
-        Ok(())
-    })?;
+    rig.usm_blocking_free(memory)?;
+    ensure!(rig.status(copy)? <= CL_RUNNING, "the call returned while a copy from the memory still waited to run");
     rig.finish()?;
     ensure!(host_holds(host, 1), "the copy from the memory gave wrong data");
     Ok(())
@@ -169,11 +158,12 @@ fn usm_free(rig: &Rig) -> Outcome {
 fn released_command_buffer(rig: &Rig) -> Outcome {
     rig.need_command_buffers()?;
     let (_, kernel) = rig.bump()?;
-    rig.freely_then_gated(|gate| {
+    rig.with_each_delay(|delay| {
         let buffer = rig.buffer(0)?;
         rig.bind(kernel, 0, buffer)?;
-        rig.release_command_buffer(rig.replay(kernel, gate)?.0)?;
-        rig.open(gate)?;
+        let hold = delay.begin(rig)?;
+        rig.release_command_buffer(rig.replay(kernel, &[hold.event])?.0)?;
+        hold.end(rig)?;
         rig.verify(buffer, 1, "the recorded launch gave wrong data")
     })
 }
@@ -185,14 +175,14 @@ fn released_semaphore(rig: &Rig) -> Outcome {
     let clEnqueueWaitSemaphoresKHR: UseSemaphores = rig.extension("clEnqueueWaitSemaphoresKHR")?;
     let clReleaseSemaphoreKHR: Release = rig.extension("clReleaseSemaphoreKHR")?;
     let properties = [CL_SEMAPHORE_TYPE_KHR.into(), CL_SEMAPHORE_TYPE_BINARY_KHR.into(), 0u64];
-    rig.freely_then_gated(|gate| {
-        let semaphore = new!(clCreateSemaphoreWithPropertiesKHR(rig.context, properties.as_ptr()));
-        enqueue!(clEnqueueSignalSemaphoresKHR(rig.queue, 1, &semaphore, null(); gate));
-        let wait = enqueue!(clEnqueueWaitSemaphoresKHR(rig.queue, 1, &semaphore, null(); &[]));
-        ok!(clReleaseSemaphoreKHR(semaphore));
-        rig.open(gate)?;
-        ok!(rig.clFlush(rig.queue));
-        ensure!(eventually(|| Ok(rig.status(wait)? == CL_COMPLETE))?, "the wait kept the status {}", rig.status(wait)?);
-        Ok(())
-    })
+    let semaphore = new!(clCreateSemaphoreWithPropertiesKHR(rig.context, properties.as_ptr()));
+    // Both calls may block, so a user event that this thread would set later must not hold them back.
+    let hold = Delay::slow_kernel(rig)?.begin(rig)?;
+    enqueue!(clEnqueueSignalSemaphoresKHR(rig.queue, 1, &semaphore, null(); &[hold.event]));
+    let wait = enqueue!(clEnqueueWaitSemaphoresKHR(rig.queue, 1, &semaphore, null(); &[]));
+    ok!(clReleaseSemaphoreKHR(semaphore));
+    ok!(rig.clFlush(rig.queue));
+    hold.end(rig)?;
+    ensure!(eventually(|| Ok(rig.status(wait)? == CL_COMPLETE))?, "the wait kept the status {}", rig.status(wait)?);
+    Ok(())
 }

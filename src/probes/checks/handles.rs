@@ -55,6 +55,12 @@ pub const PROBES: &[Probe] = &[
         "a query for a parent returns the handle that was given at creation",
     ),
     obligation(
+        "context-lists-sub-device",
+        listed_sub_device,
+        "clGetContextInfo",
+        "a context on a sub-device gives that sub-device for CL_CONTEXT_DEVICES",
+    ),
+    obligation(
         "clone-is-independent",
         clone,
         "clCloneKernel",
@@ -312,6 +318,13 @@ fn root_device(rig: &Rig) -> Outcome {
     check("a retain")?;
     ok!(rig.clReleaseDevice(rig.device));
     check("a release")
+}
+
+fn listed_sub_device(rig: &Rig) -> Outcome {
+    let part = rig.sub_devices()?[0];
+    let listed = query!(rig.clGetContextInfo(rig.context_on(part)?, CL_CONTEXT_DEVICES) as usize) as Handle;
+    ensure!(listed == part, "it gave {}", if listed == rig.device { "the root device" } else { "an unknown handle" });
+    Ok(())
 }
 
 fn parents(rig: &Rig) -> Outcome {

@@ -26,6 +26,7 @@ pub const PROBES: &[Probe] = &[
     no_leak_after!("no-leak-after-image", image),
     no_leak_after!("no-leak-after-marker", marker),
     no_leak_after!("no-leak-after-svm", svm),
+    no_leak_after!("no-leak-after-svm-free", svm_free),
     no_leak_after!("no-leak-after-usm", usm),
     no_leak_after!("no-leak-after-command-buffer", |rig, scene| rig
         .need_command_buffers()
@@ -161,6 +162,12 @@ fn svm(rig: &Rig, scene: Scene) -> Outcome<Vec<Handle>> {
     rig.finish()?;
     raw!(rig.clSVMFree(rig.context, memory));
     Ok(events)
+}
+
+fn svm_free(rig: &Rig, _: Scene) -> Outcome<Vec<Handle>> {
+    let pointers = vec![rig.svm()?].leak().as_mut_ptr();
+    rig.need_version(3, 0)?;
+    Ok(vec![enqueue!(rig.clEnqueueSVMFree(rig.queue, 1, pointers, None, null_mut(); &[]))])
 }
 
 fn usm(rig: &Rig, scene: Scene) -> Outcome<Vec<Handle>> {

@@ -8,6 +8,7 @@ mod extensions;
 mod handles;
 mod leaks;
 mod profile;
+mod reduced;
 
 use super::rig::{Outcome, Rig};
 
@@ -60,6 +61,7 @@ pub fn all() -> impl Iterator<Item = &'static Probe> {
         callbacks::PROBES,
         extensions::PROBES,
         leaks::PROBES,
+        reduced::PROBES,
         profile::PROBES,
     ]
     .into_iter()

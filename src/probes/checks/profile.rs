@@ -34,6 +34,12 @@ pub const PROBES: &[Probe] = &[
         "which thread runs the destructor of an idle buffer",
     ),
     question(
+        "sub-buffer-destroyed-first",
+        sub_buffer_first,
+        "clSetMemObjectDestructorCallback",
+        "whether a sub-buffer's destructor runs before that of its buffer, when both are due",
+    ),
+    question(
         "callback-thread",
         callback_thread,
         "clSetEventCallback",
@@ -82,6 +88,17 @@ fn destructor_thread(rig: &Rig) -> Outcome<&'static str> {
     settle();
     rig.release_memory(buffer)?;
     Ok(thread_of(watch))
+}
+
+/// The sub-buffer must be deleted first, but both callbacks may run before either is.
+fn sub_buffer_first(rig: &Rig) -> Outcome<&'static str> {
+    let (parent, watch) = (rig.buffer(0)?, Watch::new());
+    let part = rig.sub_buffer(parent)?;
+    ok!(rig.clSetMemObjectDestructorCallback(part, Some(Watch::on_destruction), watch.tagged(1)));
+    ok!(rig.clSetMemObjectDestructorCallback(parent, Some(Watch::on_destruction), watch.tagged(2)));
+    rig.release_memory(parent)?;
+    rig.release_memory(part)?;
+    Ok(if watch.reaches(2) { yes_or_no(watch.values()[0] == 1) } else { "none" })
 }
 
 fn callback_thread(rig: &Rig) -> Outcome<&'static str> {

@@ -4,7 +4,8 @@ use super::child::{Child, Verdict};
 use super::fault::{Failure, Fault, Signature, Traits};
 use super::patience::Patience;
 use super::shrink::Shrinker;
-use super::worker::Request;
+use super::worker::{Checks, Request};
+use crate::generator::recipe::{Action, Step};
 use crate::generator::symptom::Symptom;
 use crate::generator::{self, Features, Program, Recipe};
 use crate::probes::model::Target;
@@ -65,6 +66,8 @@ struct State {
 pub trait Observer: Sync {
     fn ran(&self, results: &Results);
     fn found(&self, fault: &mut Fault) -> Result<(), String>;
+    /// A fault that it has heard of has turned out to be a special case of a later one.
+    fn merged(&self, earlier: &Fault, into: &Fault) -> Result<(), String>;
 }
 
 struct Campaign<'a> {
@@ -166,9 +169,15 @@ impl Campaign<'_> {
         }
     }
 
-    fn attempt(&self, child: &mut Child, recipe: &Recipe, runs: u32) -> Result<Option<Failure>, String> {
+    fn attempt(
+        &self,
+        child: &mut Child,
+        recipe: &Recipe,
+        checks: Checks,
+        runs: u32,
+    ) -> Result<Option<Failure>, String> {
         let (time, patience) = (Duration::from_secs(generator::c::SECONDS_OF_REPEATS), self.state().patience);
-        let outcome = child.run(&Request { recipe: recipe.to_string(), focus: None, runs, time, patience })?;
+        let outcome = child.run(&Request { recipe: recipe.to_string(), checks, runs, time, patience })?;
         let results = &mut self.state().results;
         let failure = match outcome.verdict {
             Verdict::Interrupted => return Ok(None),
@@ -185,7 +194,7 @@ impl Campaign<'_> {
     }
 
     fn replay(&self, child: &mut Child, features: &Features, recipe: Recipe) -> Result<(), String> {
-        let Some(failure) = self.attempt(child, &recipe, 2000)? else { return Ok(()) };
+        let Some(failure) = self.attempt(child, &recipe, Checks::ALL, 2000)? else { return Ok(()) };
         self.examine(child, features, (recipe, failure), None)
     }
 
@@ -193,10 +202,11 @@ impl Campaign<'_> {
         while !self.is_over() {
             let avoided = self.state().avoided.clone();
             let (recipe, program) = steer(Recipe::from_seed(seed), features, &avoided, seed);
-            let Some(failure) = self.attempt(child, &recipe, 1)? else { break };
+            // Some faults need nothing that a program can do without, and must not end it before its other checks.
+            let unavoidable = avoided.iter().filter(|known| has_all(&program, &known.needs)).map(|known| known.symptom);
+            let Some(failure) = self.attempt(child, &recipe, Checks::Without(unavoidable.collect()), 1)? else { break };
             let symptom = failure.symptom;
             let mut state = self.state();
-            // Some faults need nothing that a program can do without.
             if state.avoided.iter().any(|known| known.symptom == symptom && has_all(&program, &known.needs)) {
                 break;
             }
@@ -228,9 +238,17 @@ impl Campaign<'_> {
         if seed.is_some() {
             shrinker.shrink()?;
         }
+        if symptom.is_timeout() && matches!(shrinker.recipe.0[..], [Step { action: Action::Slow, .. }]) {
+            // The device is not stuck, but too slow for that kernel.
+            self.state().avoided.push(Signature { symptom, needs: ["slow".into()].into() });
+            *self.state().results.given_up.entry("the slow kernel takes too long".into()).or_default() += 1;
+            return Ok(());
+        }
         let signature = Signature { symptom, needs: shrinker.needs()? };
-        let is_known =
-            |state: &State| state.results.faults.iter().any(|fault| fault.signature.is_same_fault(&signature));
+        let is_known = |state: &State| {
+            let mut same = state.results.faults.iter().filter(|fault| fault.signature.is_same_fault(&signature));
+            same.any(|fault| !signature.needs_less_than(&fault.signature))
+        };
         let mut state = self.state();
         if is_known(&state) {
             state.avoided.push(signature);
@@ -275,7 +293,11 @@ impl Campaign<'_> {
             is_known: false,
             file: Default::default(),
         };
-        let written = self.observer.found(&mut fault);
+        let mut written = self.observer.found(&mut fault);
+        for earlier in state.results.faults.extract_if(.., |earlier| earlier.signature.is_same_fault(&fault.signature))
+        {
+            written = written.and_then(|()| self.observer.merged(&earlier, &fault));
+        }
         state.results.faults.push(fault);
         written
     }

@@ -57,7 +57,6 @@ impl Process {
         let output = tempfile::tempfile_in(folder.path())?;
         let (library, task) = (target.library.as_deref(), target.selector());
         let mut command = runner::worker_command("driver-fuzz", &task, library, folder.path(), &output)?;
-        command.env(isolate::POISONED_HEAP.0, isolate::POISONED_HEAP.1);
         let socket = isolate::socket_to(&mut command)?;
         socket.set_read_timeout(Some(Duration::from_millis(100)))?;
         Ok(Process { child: command.spawn()?, socket: BufReader::new(socket), folder, output, runs: 0 })
@@ -154,6 +153,11 @@ impl<'a> Child<'a> {
                 Heard::Message(_) | Heard::Silence => true,
                 Heard::End => false,
             };
+            if outcome.runs == 0 && process.runs > 0 {
+                // It died of what an earlier program left behind.
+                drop(process);
+                return self.run(request);
+            }
             outcome.output = process.last_words();
             break Verdict::Failed(process.ending(has_hung));
         };

@@ -91,8 +91,16 @@ impl Signature {
         let mut both = [self.causes(), other.causes()];
         both.sort_by_key(Vec::len);
         let [fewer, more] = both;
-        let are_related = self.symptom.is_consequence() && other.symptom.is_consequence() && fewer.len() >= 2;
+        // One word in common says too little.
+        let contains = |one: &Self, other: &Self| other.needs.len() >= 2 && one.needs.is_superset(&other.needs);
+        let share_enough = fewer.len() >= 2 || contains(self, other) || contains(other, self);
+        let are_related = self.symptom.is_consequence() && other.symptom.is_consequence() && share_enough;
         (self.symptom == other.symptom || are_related) && fewer.iter().all(|word| more.contains(word))
+    }
+
+    /// Of two that are the same fault, whether this one shows it better.
+    pub fn needs_less_than(&self, other: &Signature) -> bool {
+        self.causes().len() < other.causes().len()
     }
 
     /// Fit for a file's name.
@@ -134,5 +142,26 @@ impl Fault {
         let mut listed = BTreeSet::new();
         sections.retain(|section| listed.insert(*section));
         sections.join(", ")
+    }
+}
+
+#[test]
+fn failures_are_one_fault_if_one_needs_all_that_the_other_does() {
+    use Symptom::*;
+    let of = |symptom, words: &str| Signature { symptom, needs: words.split(' ').map(String::from).collect() };
+    let unfinished = of(WrongData, "finish flush");
+    for (other, is_same) in [
+        (of(Crash, "finish flush host-memory-given-back use-host-ptr"), true),
+        (of(WrongData, "flush map"), true),
+        (of(Crash, "flush sub-buffer"), false),
+        (of(NeverDestroyed, "destructor finish flush map"), false),
+        (of(WrongData, "fill image-buffer"), false),
+    ] {
+        assert_eq!(
+            (unfinished.is_same_fault(&other), other.is_same_fault(&unfinished)),
+            (is_same, is_same),
+            "{other:?}"
+        );
+        assert!(!other.needs_less_than(&unfinished));
     }
 }

@@ -72,7 +72,8 @@ impl Interpreter {
     pub fn must_compile(&self, script: &Script) -> bool {
         let is_build =
             |statement: &Statement| matches!(statement, Statement::Call(it, ..) if *it == cl!(clBuildProgram));
-        script.body.iter().any(is_build) || script.fixtures.iter().any(|fixture| self.fixture(fixture).is_none())
+        let missing = script.fixtures.iter().filter(|fixture| self.fixture(fixture).is_none());
+        missing.flat_map(|fixture| &fixture.create).chain(&script.body).any(is_build)
     }
 
     fn fixture(&self, wanted: &Fixture) -> Option<usize> {
@@ -215,7 +216,10 @@ impl Run {
                 num_samples: 0,
                 buffer: buffer.map_or(0, |buffer| self.get(buffer)) as Handle,
             }]),
-            Value::SlowRounds => (SLOW_ROUNDS * self.pace).into(),
+            Value::SlowRounds => match self.value(&Value::megahertz())? {
+                0 => (SLOW_ROUNDS_PER_MEGAHERTZ * self.pace * USUAL_MEGAHERTZ).into(),
+                megahertz => i64::from(SLOW_ROUNDS_PER_MEGAHERTZ * self.pace) * megahertz,
+            },
             Value::Callback(routine) => match self.script.routines[routine.0].caller {
                 Caller::Event => on_event as *const () as i64,
                 Caller::SvmFree => on_free as *const () as i64,

@@ -3,7 +3,7 @@
 use super::child::{Child, Outcome, Verdict};
 use super::fault::{Failure, OF_TIMING, Traits, traits_of};
 use super::patience::Patience;
-use super::worker::{Request, script_of};
+use super::worker::{Checks, Request, script_of};
 use crate::generator::c::SECONDS_OF_REPEATS;
 use crate::generator::recipe::{Action, Step};
 use crate::generator::symptom::Symptom;
@@ -17,6 +17,17 @@ const STAND_INS: [Action; 5] = [Action::Fill, Action::Write, Action::Read, Actio
 const OTHER_COMMANDS: [Action; 6] =
     [Action::Copy, Action::Map, Action::Launch, Action::Native, Action::Replay, Action::Barrier];
 
+/// The traits that only name one of those.
+const COMMAND_WORDS: &[&str] =
+    &["fill", "write", "read", "marker", "migrate", "copy", "map", "launch", "native-kernel", "replay", "barrier"];
+
+/// With those, the traits that make a callback run at some moment or on some thread.
+const WAYS_TO_RUN: &[&str] =
+    &["blocking", "flush", "finish", "several-queues", "wait-across-queues", "event-already-complete"];
+
+/// A failure that takes more runs than this may pass with another command by mere chance.
+const STEADY_RUNS: u32 = 3;
+
 /// The runs that a failure gets to show again before it is dropped.
 const RUNS_TO_REPEAT: u32 = 200;
 
@@ -27,7 +38,7 @@ pub struct Shrinker<'a, 'b> {
     deadline: Instant,
     pub recipe: Recipe,
     pub failure: Failure,
-    focus: Option<Symptom>,
+    checks: Checks,
     /// About how many runs it takes to fail.
     rarity: u32,
     /// The scripts that passed, with the number of runs.
@@ -58,7 +69,7 @@ impl<'a, 'b> Shrinker<'a, 'b> {
             deadline,
             recipe,
             failure,
-            focus: None,
+            checks: Checks::ALL,
             rarity: 1,
             passed,
             hasher,
@@ -67,7 +78,7 @@ impl<'a, 'b> Shrinker<'a, 'b> {
     }
 
     pub fn script(&self) -> Script {
-        script_of(&self.recipe, self.features, self.focus)
+        script_of(&self.recipe, self.features, &self.checks)
     }
 
     pub fn is_cut_short(&self) -> bool {
@@ -82,8 +93,13 @@ impl<'a, 'b> Shrinker<'a, 'b> {
         time: Duration,
         patience: Patience,
     ) -> Result<(Outcome, bool), String> {
-        let outcome =
-            self.child.run(&Request { recipe: recipe.to_string(), focus: self.focus, runs, time, patience })?;
+        let outcome = self.child.run(&Request {
+            recipe: recipe.to_string(),
+            checks: self.checks.clone(),
+            runs,
+            time,
+            patience,
+        })?;
         self.is_interrupted |= matches!(outcome.verdict, Verdict::Interrupted);
         let fails = matches!(&outcome.verdict, Verdict::Failed(failure) if failure.resembles(&self.failure));
         Ok((outcome, fails))
@@ -91,8 +107,8 @@ impl<'a, 'b> Shrinker<'a, 'b> {
 
     /// Whether the failure shows again. If it does without the other checks, they are left out from now on.
     pub fn repeats(&mut self) -> Result<bool, String> {
-        for focus in [Some(self.failure.symptom), None] {
-            self.focus = focus;
+        for checks in [Checks::Only(self.failure.symptom), Checks::ALL] {
+            self.checks = checks;
             let (outcome, fails) =
                 self.run(&self.recipe.clone(), RUNS_TO_REPEAT, Duration::from_millis(500), self.patience)?;
             if fails {
@@ -106,7 +122,7 @@ impl<'a, 'b> Shrinker<'a, 'b> {
     /// `effort` is how many times the usual number of runs it gets.
     fn fails(&mut self, recipe: &Recipe, effort: u32) -> Result<bool, String> {
         let runs = (self.rarity * effort).clamp(2, 2 * RUNS_TO_REPEAT);
-        let key = (self.hasher.hash_one(script_of(recipe, self.features, self.focus)), effort);
+        let key = (self.hasher.hash_one(script_of(recipe, self.features, &self.checks)), effort);
         if self.is_cut_short() || self.passed.contains(&key) {
             return Ok(false);
         }
@@ -123,7 +139,7 @@ impl<'a, 'b> Shrinker<'a, 'b> {
     fn try_change(&mut self, effort: u32, change: impl FnOnce(&mut Vec<Step>)) -> Result<bool, String> {
         let mut candidate = self.recipe.clone();
         change(&mut candidate.0);
-        let (old, new) = (self.script(), script_of(&candidate, self.features, self.focus));
+        let (old, new) = (self.script(), script_of(&candidate, self.features, &self.checks));
         let is_simpler = candidate != self.recipe && new.statements().len() <= old.statements().len();
         let is_taken = is_simpler && (new == old || self.fails(&candidate, effort)?);
         if is_taken {
@@ -157,7 +173,7 @@ impl<'a, 'b> Shrinker<'a, 'b> {
             for field in 0..Step::FIELDS {
                 has_changed |= self.try_change(effort, |steps| *steps[index].fields()[field] = 0)?;
             }
-            has_changed |= self.try_fewer_traits(effort, index)?;
+            has_changed |= self.try_fewer_traits(effort, index)? || self.try_plain_flush(effort, index)?;
             let action = self.recipe.0[index].action;
             let plainer =
                 STAND_INS[..2].iter().take_while(|&&stand_in| stand_in != action).filter(|_| is_command(action));
@@ -187,6 +203,19 @@ impl<'a, 'b> Shrinker<'a, 'b> {
         Ok(false)
     }
 
+    /// Many steps flush a queue on the side, and may matter only for that.
+    fn try_plain_flush(&mut self, effort: u32, index: usize) -> Result<bool, String> {
+        let steps = generator::build(&self.recipe, self.features).traits;
+        let causes = |word| steps.get(word).is_some_and(|steps| steps.contains(&Some(index)));
+        let flushes = (causes("flush") || causes("flush-in-callback")) && self.recipe.0[index].action != Action::Flush;
+        for queue in (0..3).filter(|_| flushes) {
+            if self.try_change(4 * effort, |steps| steps[index] = Step { queue, ..Step::plain(Action::Flush) })? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn shrink(&mut self) -> Result<(), String> {
         // These cost the most time in each run.
         for action in [Action::OwnContext, Action::Launch, Action::Slow, Action::Peek] {
@@ -210,40 +239,55 @@ impl<'a, 'b> Shrinker<'a, 'b> {
         traits
     }
 
-    /// The traits of the recipe, without those of a command that most others can stand in for.
+    /// Whether most other commands can stand in for this one.
+    fn is_any_command(&mut self, index: usize) -> Result<bool, String> {
+        let (step, mut failing) = (self.recipe.0[index], 0);
+        for stand_in in STAND_INS.into_iter().filter(|&stand_in| stand_in != step.action && is_command(step.action)) {
+            let mut candidate = self.recipe.clone();
+            candidate.0[index] = Step { action: stand_in, variant: 0, ..step };
+            failing += u32::from(failing < 2 && self.fails(&candidate, 6)?);
+        }
+        Ok(failing == 2)
+    }
+
+    /// The traits that the fault needs.
     pub fn needs(&mut self) -> Result<Traits, String> {
-        let mut needs = self.traits(&self.recipe);
-        for (index, step) in self.recipe.0.clone().into_iter().enumerate().filter(|(_, step)| is_command(step.action)) {
-            let mut failing = Vec::new();
-            for stand_in in STAND_INS.into_iter().filter(|&stand_in| stand_in != step.action) {
-                let mut candidate = self.recipe.clone();
-                candidate.0[index] = Step { action: stand_in, variant: 0, ..step };
-                if failing.len() < 2 && self.fails(&candidate, 3)? {
-                    failing.push(self.traits(&candidate));
-                }
-            }
-            if let [one, other] = &failing[..] {
-                needs.retain(|word| one.contains(word) && other.contains(word));
-            }
+        let (mut needs, mut steps) = (self.traits(&self.recipe), generator::build(&self.recipe, self.features).traits);
+        for (index, step) in self.recipe.0.clone().into_iter().enumerate() {
+            let is_observer =
+                self.failure.symptom == Symptom::WrongData && step.action == Action::Read && needs.len() > 2;
+            let words: &[_] = match is_observer {
+                true => &["read", "blocking"],
+                false if self.is_any_command(index)? => COMMAND_WORDS,
+                false => &[],
+            };
+            words.iter().filter_map(|word| Some(steps.get_mut(word)?.remove(&Some(index)))).for_each(drop);
         }
+        needs.retain(|word| !steps[word.as_str()].is_empty());
+        let symptom = self.failure.symptom;
+        let is_about_callback = matches!(symptom, Symptom::Hang | Symptom::CallbackMissing | Symptom::CallbackStatus)
+            && needs.iter().any(|word| word.ends_with("-in-callback") || word == "callback-for-earlier-status");
+        if is_about_callback {
+            needs.retain(|word| ![COMMAND_WORDS, WAYS_TO_RUN].concat().contains(&word.as_str()));
+        } else if self.rarity > STEADY_RUNS && matches!(symptom, Symptom::Incomplete | Symptom::EarlierIncomplete) {
+            needs.retain(|word| !COMMAND_WORDS.contains(&word.as_str()));
+        }
+        // With an event for each command, the clean-up waits for those instead.
         let mut with_events = self.recipe.clone();
-        for (slot, step) in (10..).zip(&mut with_events.0).filter(|(_, step)| step.event == 0 && step.action.enqueues())
+        for (slot, step) in
+            (10..36).zip(&mut with_events.0).filter(|(_, step)| step.event == 0 && step.action.enqueues())
         {
-            step.event = slot.min(35);
+            step.event = slot;
         }
-        if needs.contains("finish") && !self.traits(&with_events).contains("finish") && self.fails(&with_events, 3)? {
+        if needs.contains("finish") && !self.traits(&with_events).contains("finish") && self.fails(&with_events, 6)? {
             needs.remove("finish");
-        }
-        // Any way of looking at the data would do.
-        if self.failure.symptom == Symptom::WrongData && needs.len() > 2 {
-            needs.retain(|word| word != "read" && word != "blocking");
         }
         Ok(needs)
     }
 
     /// Runs the recipe as its C program will: in new processes, for as long, and once with full patience.
     pub fn confirm(&mut self) -> Result<Option<Confirmation>, String> {
-        const PROCESSES: u32 = 4;
+        const PROCESSES: u32 = 3;
         let mut found = Confirmation { failed_runs: 0, runs: 0, output: Vec::new() };
         for process in 0..PROCESSES {
             self.child.renew();

@@ -20,10 +20,20 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Serialize, Deserialize)]
+pub enum Checks {
+    /// The others would only distract from this one.
+    Only(Symptom),
+    Without(Vec<Symptom>),
+}
+
+impl Checks {
+    pub const ALL: Checks = Checks::Without(Vec::new());
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub recipe: String,
-    /// Leaves out the checks for other symptoms.
-    pub focus: Option<Symptom>,
+    pub checks: Checks,
     /// It runs until it fails, at most this often and for about this long.
     pub runs: u32,
     pub time: Duration,
@@ -42,9 +52,12 @@ pub enum Message {
     Hung,
 }
 
-pub fn script_of(recipe: &Recipe, features: &Features, focus: Option<Symptom>) -> Script {
+pub fn script_of(recipe: &Recipe, features: &Features, checks: &Checks) -> Script {
     let mut script = generator::build(recipe, features).script;
-    focus.into_iter().for_each(|symptom| script.focus_on(symptom));
+    script.keep_checks(|symptom| match checks {
+        Checks::Only(wanted) => symptom == *wanted,
+        Checks::Without(unwanted) => !unwanted.contains(&symptom),
+    });
     script
 }
 
@@ -143,7 +156,7 @@ fn serve(
     request: &Request,
     socket: &Socket,
 ) -> Result<Message, String> {
-    let script = Box::leak(Box::new(script_of(&request.recipe.parse()?, features, request.focus)));
+    let script = Box::leak(Box::new(script_of(&request.recipe.parse()?, features, &request.checks)));
     let start = Instant::now();
     for run in (0..request.runs).take_while(|&run| run < 2 || start.elapsed() < request.time) {
         let busy = if interpreter.must_compile(script) { Patience::FULL } else { request.patience }.busy;
@@ -179,6 +192,24 @@ pub fn run(library: Option<&Path>, index: [usize; 2], folder: &Path) -> Result<u
     }
     // Failed programs leave objects and work behind, so the driver's exit code must not run.
     isolate::exit_at_once()
+}
+
+/// Runs the script as a probe, often enough for a race to show.
+pub fn replay(api: Api, handle: Handle, script: Script) -> rig::Outcome {
+    const RUNS: u32 = 400;
+    const TIME: Duration = Duration::from_secs(3);
+    if let Some(missing) = script.needs.difference(&Device { api, handle }.features()?).next() {
+        return Err(rig::lacks(missing.name()));
+    }
+    let (mut interpreter, script, start) = (Interpreter::new(api, handle), &*Box::leak(script.into()), Instant::now());
+    for run in (0..RUNS).take_while(|&run| run < 2 || start.elapsed() < TIME) {
+        match interpreter.run(script, pace_of_run(run), Patience::FULL) {
+            Ok(()) | Err(Stop::Ended) => {}
+            Err(Stop::Failed(failure)) => return Err(rig::Stop::Fail(failure.seen)),
+            Err(Stop::GaveUp(why)) => return Err(rig::Stop::Unusable(why)),
+        }
+    }
+    Ok(())
 }
 
 /// Runs the programs in this process, on the first device and through the layers of the environment, as an

@@ -6,12 +6,6 @@ use std::ptr::null_mut;
 /// The environment variable with which a new process overwrites every block that is freed, small ones too.
 pub const POISONED_HEAP: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165");
 
-/// Does for the larger blocks of this process what `POISONED_HEAP` does for a new one.
-pub fn overwrite_freed_blocks(enabled: bool) {
-    // SAFETY: `mallopt` has no preconditions.
-    unsafe { libc::mallopt(libc::M_PERTURB, if enabled { 165 } else { 0 }) };
-}
-
 /// `bytes` of zeros on pages of their own, which are never unmapped.
 pub fn new_page(bytes: usize) -> Option<*mut c_void> {
     let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);

@@ -11,7 +11,7 @@ pub use child::{
     Interruption, Socket, ask_group_to_end, ending_signal, exit_at_once, kill_group, own_program, socket_from_parent,
     socket_to, tie_to_this_thread,
 };
-pub use memory::{POISONED_HEAP, new_page, overwrite_freed_blocks, resident_bytes, revoke_page};
+pub use memory::{POISONED_HEAP, new_page, resident_bytes, revoke_page};
 
 /// What the dynamic linker calls the system's ICD loader.
 pub const SYSTEM_LOADER: &str = "libOpenCL.so.1";
