@@ -63,7 +63,7 @@ impl Judge<'_> {
         }
         // A harness may have killed it at a time limit of its own.
         if !process.ended && signal.is_none() && verdict.is_none() {
-            collector.take_deadlocks(process);
+            collector.take_deadlocks(process, matches!(self.run.ending.program, Some(End::Exited(_))));
         }
         let is_understood = process.ended || signal.is_some() || verdict.is_some();
         verdict.into_iter().for_each(|verdict| self.report(verdict, process, collector));
