@@ -12,7 +12,8 @@ const FOLDERS: &[&[&str]] = &[
     &["probes", "process"],
     &["api", "cli"],
 ];
-const GRAPH_FOLDERS: &[&[&str]] = &[&["store"], &["timeline", "quarantine", "explain"], &["checks"], &["calls"]];
+const GRAPH_FOLDERS: &[&[&str]] =
+    &[&["store"], &["timeline", "quarantine", "explain"], &["checks"], &["calls"], &["order_tests"]];
 
 /// Adds each path of the tree that `text` starts with, as in `a::{b, c::d}`. Returns the rest.
 fn expand<'a>(mut text: &'a str, mut path: Vec<String>, paths: &mut Vec<Vec<String>>) -> &'a str {

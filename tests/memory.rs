@@ -42,7 +42,7 @@ fn assert_levels_off(switches: &'static str, scenes: &[&[&str]], bytes_a_round: 
 
 #[test]
 fn the_histories_level_off() {
-    assert_levels_off("reuse-addresses", &[&["waits", "20000"], &["never-waits", "40000"], &["contexts", "2000"]], 16);
+    assert_levels_off("reuse-addresses", &[&["waits", "20000"], &["never-waits", "40000"], &["contexts", "4000"]], 16);
 }
 
 /// A round has three objects of 128 bytes. The index may take a new table meanwhile, as the addresses move on.

@@ -149,7 +149,7 @@ fn a_hang_names_the_blocked_call_and_the_unset_user_event() {
     assert_eq!(process["threads"][0]["location"]["line"], line("faults.c", "hang"));
     assert_eq!(process["unset_user_events"][0]["location"]["line"], line("faults.c", "gate"));
     assert!(run.stderr.contains("was in clFinish") && run.stderr.contains("never set"), "{}", run.stderr);
-    assert_eq!((run.status, run.rules()), (Some(124), vec![]));
+    assert_eq!((run.status, run.rules()), (Some(124), vec!["deadlock"]));
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn commands_flows_and_device_times() {
              where link.name = '{link}' order by command.ts"
         )
     };
-    let (fill, marker) = ("clEnqueueFillBuffer", "clEnqueueMarkerWithWaitList");
+    let (fill, marker, refused) = ("clEnqueueFillBuffer", "clEnqueueMarkerWithWaitList", "clEnqueueMarker");
     perfetto::check(
         &lab.path(TRACE),
         &[
@@ -112,9 +112,9 @@ fn commands_flows_and_device_times() {
             (
                 "select queue.name, slice.name from slice join track t on t.id = track_id
                  join track queue on queue.id = t.parent_id where category = 'command' order by ts",
-                json!([["queue#1", fill], ["queue#2", "bump"], ["queue#2", marker]]),
+                json!([["queue#1", fill], ["queue#2", "bump"], ["queue#2", marker], ["queue#2", refused]]),
             ),
-            (&flows_from("enqueue"), json!([[fill, fill], ["clEnqueueNDRangeKernel", "bump"], [marker, marker]])),
+            (&flows_from("enqueue"), json!([[fill, fill], ["clEnqueueNDRangeKernel", "bump"], [marker, marker], [refused, refused]])),
             (&flows_from("awaited"), json!([[fill, "bump"], [fill, marker]])),
             (
                 "select command.name, device.dur from slice device join flow on slice_in = device.id

@@ -6,6 +6,8 @@ use super::terminal::cannot;
 use crate::record::{LIVE_EXTENSION, read};
 use crate::report::files::Outputs;
 use crate::report::session::{Ending, Session};
+use crate::sys::others;
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -28,7 +30,14 @@ pub fn run(arguments: Arguments) -> Result<u8, String> {
     let unended = read::unended_runs(&arguments.folder)
         .into_iter()
         .map(|folder| format!("the run that records into {} is still going, or clsan was killed", folder.display()));
-    let ending = Ending { incomplete: unended.collect(), ..Ending::default() };
+    let ending = Ending { incomplete: unended.collect(), survivors: writers_of(&live), program: None };
     let verdict = Session::new(&options, arguments.outputs)?.finish(&arguments.folder, ending);
     Ok(status::of(&verdict, &options))
+}
+
+/// The processes that still run, and so have one of these `.live` files mapped.
+fn writers_of(live: &[PathBuf]) -> Vec<u32> {
+    let live: HashSet<_> = live.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let writes = |&pid: &u32| others::mapped_files(pid).unwrap_or_default().iter().any(|file| live.contains(file));
+    if live.is_empty() { Vec::new() } else { others::all().into_iter().filter(writes).collect() }
 }

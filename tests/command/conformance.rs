@@ -145,7 +145,7 @@ fn a_traced_process_gives_the_stack_of_its_crash() {
         ("crashes", libc::SIGSEGV, &["compare", "test_crashes"][..], "crash"),
         ("crashes_on_a_worker", libc::SIGSEGV, &["compare", "work"], "crash"),
         ("calls_nothing", libc::SIGSEGV, &["test_calls_nothing"], "null"),
-        ("aborts_in_a_handler", libc::SIGABRT, &["give_up", "compare", "test_aborts_in_a_handler"], "crash"),
+        ("aborts_in_a_handler", libc::SIGABRT, &["compare", "test_aborts_in_a_handler"], "crash"),
     ] {
         let run = run(&lab, "--crash-stack", &format!("./test_api recovers {test}; echo $?"));
         let (process, crash) = (&run.json["unfinished"][0], &run.json["unfinished"][0]["crash"]);

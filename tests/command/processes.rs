@@ -106,7 +106,8 @@ fn a_signal_to_clsan_ends_the_program_and_the_report_is_written() {
         let job = Job::start(&lab, &[], &["./steps", "double-release", "ids", "block"], Stdio::null());
         send(job.clsan, signal);
         let run = lab.finished(job.child.wait_with_output().unwrap());
-        assert_eq!((run.status, run.rules()), (Some(128 + signal), vec!["double-release"]));
+        // If the wait had begun, it is a deadlock too.
+        assert_eq!((run.status, run.rules().last()), (Some(128 + signal), Some(&"double-release")));
     }
 }
 
@@ -211,11 +212,14 @@ fn records_can_be_reported_during_the_run_and_after_clsan_is_killed() {
     let mut job =
         Job::start(&lab, &[], &["--record", "kept", "./steps", "double-release", "ids", "block"], Stdio::null());
     let report = || lab.finished(clsan(&lab, &["report", "kept", "--json", "report.json"]).output().unwrap());
+    eventually(|| report().stderr.contains("never set"));
     let during = report();
     send(job.clsan, SIGKILL);
     job.child.wait().unwrap();
-    for run in [during, report()] {
-        assert_eq!((run.status, run.rules()), (Some(23), vec!["double-release"]), "{}", run.stderr);
+    eventually(|| state(job.program).is_none());
+    // A wait is a deadlock only once the process has ended in it.
+    for (run, rules) in [(during, vec!["double-release"]), (report(), vec!["deadlock", "double-release"])] {
+        assert_eq!((run.status, run.rules()), (Some(23), rules), "{}", run.stderr);
         assert_has(&run.stderr, "is still going, or clsan was killed");
     }
 }

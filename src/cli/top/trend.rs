@@ -94,7 +94,9 @@ impl Trend {
     /// The rate of a rise that goes on, however slow. A cache that has levelled off has none.
     pub fn rise(&self, now: u64) -> Option<Rate> {
         let (first, last, raises) = (*self.highs.front()?, *self.highs.back()?, self.highs.len() - 1);
-        if raises < RAISES {
+        // A count that wavers often climbs for a while, but seldom beyond where it has been.
+        let was_as_high = |point: &Point| point.time < first.time && point.amount.count >= last.amount.count;
+        if raises < RAISES || self.changes.iter().any(was_as_high) {
             return None;
         }
         let usual_gap = last.time.saturating_sub(first.time) / raises as u64;

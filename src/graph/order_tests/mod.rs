@@ -2,10 +2,10 @@
 
 mod program;
 
-use super::{
-    Accepted, Activation, ArgumentType, ContextTraits, Graph, Handle, Host, New, Op, Order, Particulars, Proof,
-    QueueTraits, Region, Settings, Span, Target, Work, WorkItems,
-};
+use super::calls::{Accepted, Graph, New, Particulars, QueueTraits, Target};
+use super::checks::Op;
+use super::store::{Activation, ArgumentType, ContextTraits, Handle, Host, Region, Settings, Span, WorkItems};
+use super::timeline::{Order, Proof, Work};
 use crate::rules::live::Cell;
 use crate::rules::{Change, Finding, Kind, Rule, SiteId};
 use fastrand::Rng;

@@ -18,8 +18,8 @@ int main(void)
     clSVMFree(ctx, memory); // expect: free-in-flight
     CHECK(clFinish(queue));
 
-    cl_mem released = new_buffer(ctx), kept = new_buffer(ctx);
-    CHECK(clReleaseMemObject(released));
+    cl_mem released = new_buffer(ctx), kept = new_buffer(ctx), spare = new_buffer(ctx);
+    CHECK(clReleaseMemObject(released) | clReleaseMemObject(spare)); /* `create` may reuse the last address. */
     CHECK(enqueue(queue, CL_TRUE, NOW, NULL));
     TRY(FILL(queue, IS_FIXED ? kept : released, 0, 64, NOW, NULL)); // expect: use-after-release
 

@@ -103,7 +103,7 @@ static void raise_again(int number)
 static void crashes_under_handler(void)
 {
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = raise_again, .sa_flags = SA_NODEFER}, NULL);
-    int word, *volatile pointer = mark() ? NULL : &word;
+    volatile int word, *volatile pointer = mark() ? NULL : &word;
     *pointer = 1; // faults
 }
 
