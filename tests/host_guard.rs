@@ -48,7 +48,11 @@ fn svm_is_guarded_on_a_cpu_and_the_report_says_where_it_is_not() {
 #[test]
 fn without_a_whole_page_a_read_gets_the_pattern_and_a_write_is_noticed_afterwards() {
     let scenes = guarded(Scenes::new(Driver::Pocl, "touches.c", &[]));
-    assert_eq!(scenes.expect("small-target-read", &[]).stdout, "ffffc15a\nffffc15a\n");
+    for (scene, reads) in [("small-target-read", 2), ("small-mapping-read", 1)] {
+        let run = scenes.expect(scene, &[]);
+        assert_eq!(run.stdout, "ffffc15a\n".repeat(reads));
+        assert!(run.stderr.contains("but gets 0xffffc15a"), "{}", run.stderr);
+    }
     scenes.expect("small-target-written", &["error host-access at small-written"]);
     scenes.expect("small-source", &["warning host-memory-changed at small-source"]);
     scenes.expect("small-storage", &["error host-access at small-storage"]);

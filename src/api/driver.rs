@@ -200,7 +200,7 @@ pub fn argument_type(Valid(kernel): Valid, index: u32) -> ArgumentType {
             let mut qualifiers = [0u64];
             ask(entry, &about(cl::CL_KERNEL_ARG_TYPE_QUALIFIER), &mut qualifiers);
             let is_const = qualifiers[0] & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) != 0;
-            ArgumentType::Memory(if is_const { Intent::ReadOnly } else { Intent::Any })
+            ArgumentType::Memory(if is_const { Intent::Const } else { Intent::Any })
         }
         // Drivers disagree on the address space of images, and programs from SPIR-V may lack type names.
         (name, cl::CL_KERNEL_ARG_ADDRESS_PRIVATE) if name.is_empty() || name.starts_with("image") => {

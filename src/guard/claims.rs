@@ -1,6 +1,6 @@
 //! Who has which host memory, and why.
 
-use super::ranges::without;
+use super::ranges::{Ranges, without};
 use crate::graph::{Handle, Intervals, Span};
 use crate::rules::{Name, SiteId};
 use crate::sys::pages::Pages;
@@ -51,8 +51,10 @@ pub enum Role {
 
 #[derive(Default)]
 pub struct Storage {
-    /// A command may have written the twin.
-    pub is_outdated: bool,
+    /// Where the host lacks what the twin has.
+    pub outdated: Ranges,
+    /// How many pending commands may write each part.
+    pub writers: FxHashMap<Range<usize>, u32>,
     pub is_released: bool,
     /// A write of the host, which is no fault if a write command passes it on next. `NONE` if it has been told.
     pub written_at: Option<SiteId>,

@@ -9,6 +9,7 @@ use crate::graph::{HostUses, Span};
 use crate::rules::SiteId;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// After so many calls have waited in vain, the program is one whose waits we cannot follow.
@@ -34,8 +35,8 @@ pub(super) struct Pending {
     transfers: Vec<ClaimId>,
     pub opens: Option<ClaimId>,
     pub closes: Option<ClaimId>,
-    /// Storages and SVM.
-    objects: Vec<ClaimId>,
+    /// Storages and SVM, with the bytes that it may write.
+    objects: Vec<(ClaimId, Range<usize>)>,
     may_reach_any_svm: bool,
     witness: Option<Witness>,
     has_ended: bool,
@@ -74,14 +75,17 @@ impl Guard {
         }
         let hulls = [source, target].map(|span| span.map_or(0..0, |span| span.hull()));
         let is_object = |claim: &Claim| matches!(claim.role, Role::Storage(_) | Role::Svm { .. });
-        let named =
-            uses.objects.iter().filter_map(|&(name, writes)| Some((self.objects.claim_of(name)?, Some(writes))));
+        let named = uses
+            .objects
+            .iter()
+            .filter_map(|(name, written)| Some((self.objects.claim_of(*name)?, Some(written.clone()))));
         let pointed_at = hulls.iter().flat_map(|hull| self.claims.ids_on(hull, is_object)).map(|id| (id, None));
-        for (id, writes) in named.chain(pointed_at).collect::<Vec<_>>() {
+        for (id, written) in named.chain(pointed_at).collect::<Vec<_>>() {
             // The specification lets a write command pass on what the host has put into the buffer's own storage.
-            let passes_on = writes.is_some() && self.claims.on(&hulls[0]).any(|(other, _)| other == id);
-            self.use_object(id, writes == Some(true), passes_on, writes.map_or(SiteId::NONE, |_| lender.site));
-            pending.objects.push(id);
+            let passes_on = written.is_some() && self.claims.on(&hulls[0]).any(|(other, _)| other == id);
+            let (site, written) = written.map_or((SiteId::NONE, 0..0), |written| (lender.site, written));
+            self.use_object(id, &written, passes_on, site);
+            pending.objects.push((id, written));
         }
         let distances = [(source, false), (target, true)].map(|(span, is_target)| {
             // SAFETY: the caller's promise.
@@ -128,7 +132,7 @@ impl Guard {
             self.count_reaching_any_svm(-1);
         }
         closes.into_iter().for_each(|id| self.end_mapping(id));
-        objects.into_iter().for_each(|id| self.leave_object(id));
+        objects.into_iter().for_each(|(id, written)| self.leave_object(id, &written));
         self.commands.retired.insert(serial);
     }
 

@@ -104,7 +104,7 @@ impl Guard {
     }
 
     /// What we have written must not pass for a write of the host.
-    fn remember(&mut self, range: &Range<usize>) {
+    pub(super) fn remember(&mut self, range: &Range<usize>) {
         for id in self.claims.ids_on(range, |claim| claim.seen.is_some()) {
             if let Some(Claim { range: own, seen: Some(seen), .. }) = self.claims.get_mut(id) {
                 let part = common(own, range);

@@ -25,6 +25,7 @@ pub struct NewMapping {
     pub must_stay: bool,
     pub span: Span,
     pub for_writing: bool,
+    pub is_blocking: bool,
 }
 
 #[derive(Default)]
@@ -44,10 +45,10 @@ impl Guard {
     /// # Safety
     /// The driver has mapped the span, and the command's `accepted` follows.
     pub unsafe fn map(&mut self, new: NewMapping) -> usize {
-        let NewMapping { serial, lender, memory, storage, must_stay, mut span, for_writing } = new;
+        let NewMapping { serial, lender, memory, storage, must_stay, mut span, for_writing, is_blocking } = new;
         let (pointer, len) = (span.start, span.hull().len());
-        let storage =
-            storage.and_then(|name| self.claims.get(self.objects.claim_of(name)?)).filter(|claim| claim.is_storage());
+        let storage_id = storage.and_then(|name| self.objects.claim_of(name));
+        let storage = storage_id.and_then(|id| self.claims.get(id)).filter(|claim| claim.is_storage());
         let in_storage = storage.map(|claim| (pointer.wrapping_sub(claim.distance), &claim.range));
         let (range, place) = match in_storage.filter(|(start, storage)| storage.contains(start)) {
             Some((start, storage)) => (start..storage.end.min(start.saturating_add(len)), Place::Storage),
@@ -57,9 +58,21 @@ impl Guard {
             },
         };
         span.start = range.start;
+        let is_hidden = matches!(place, Place::Storage) && !is_blocking && !self.is_off;
+        if let Some(storage) = storage_id.filter(|&id| is_hidden && self.claims.intact(id).is_some()) {
+            self.hide_storage(storage, &range);
+        }
         let mapping = Mapping { memory, span, place, for_writing, is_complete: false, unmap: None, is_closed: false };
-        let id = self.claims.add(Claim::new(range, pointer.wrapping_sub(span.start), Role::Mapping(mapping), lender));
+        let id = self.claims.add(Claim::new(
+            range.clone(),
+            pointer.wrapping_sub(span.start),
+            Role::Mapping(mapping),
+            lender,
+        ));
         self.update(id, |claim| claim.is_lifted = false);
+        if is_hidden {
+            self.note_pattern(&range);
+        }
         self.mappings.open.insert((memory, span.start, for_writing, id));
         self.mappings.by_object.entry(lender.object).or_default().insert(id);
         self.commands.pending.entry(serial).or_default().opens = Some(id);

@@ -27,6 +27,7 @@ pub use mappings::NewMapping;
 use crate::lock::{Lock, Locked, rank};
 use crate::rules::{Change, Finding};
 use crate::sys::asan::Asan;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 #[derive(Default)]
@@ -43,6 +44,7 @@ pub struct Guard {
     /// What it cannot guard, until that is told.
     excuses: Vec<String>,
     leaves_svm_alone: bool,
+    has_unwatched_pattern: bool,
 }
 
 pub type LockedGuard = Locked<'static, Guard, { rank::TABLE }>;
@@ -101,6 +103,19 @@ impl Guard {
     pub fn leave_svm_alone(&mut self) {
         if !std::mem::replace(&mut self.leaves_svm_alone, true) {
             self.excuses.push("coarse-grained SVM is guarded only on CPU devices".to_owned());
+        }
+    }
+
+    /// The barriers of `range` are up, and it has the pattern.
+    fn note_pattern(&mut self, range: &Range<usize>) {
+        let barriers = self.barriers.protected.within(range).chain(self.barriers.poisoned.within(range));
+        if !self.has_unwatched_pattern && !ranges::without(range, barriers).is_empty() {
+            self.has_unwatched_pattern = true;
+            self.excuses.push(format!(
+                "an early read outside whole pages is no finding without AddressSanitizer, but gets {:#x}, which is {} or a NaN",
+                copies::PATTERN,
+                copies::PATTERN as i32
+            ));
         }
     }
 

@@ -1,7 +1,7 @@
 //! The claims that last as long as an object: `CL_MEM_USE_HOST_PTR` storage, SVM and USM.
 //!
-//! The host may read a storage at any time, and finds there what a CPU device would have left: the twin is copied back
-//! whenever the last pending command on it is retired.
+//! The host may read a storage at any time, and finds there what a CPU device would have left: a part of the twin is
+//! copied back whenever the last pending command that may write it is retired.
 
 use super::claims::{Claim, ClaimId, Lender, Role, Storage};
 use super::ranges::without;
@@ -109,37 +109,63 @@ impl Guard {
         pointer.wrapping_sub(storage.map_or(0, |storage| storage.distance))
     }
 
-    pub(super) fn use_object(&mut self, id: ClaimId, writes: bool, passes_on: bool, site: SiteId) {
+    pub(super) fn use_object(&mut self, id: ClaimId, written: &Range<usize>, passes_on: bool, site: SiteId) {
         self.collect_writes(id, passes_on, site);
         let Some(claim) = self.claims.get_mut(id) else { return };
         claim.commands += 1;
-        claim.storage_mut().into_iter().for_each(|storage| storage.is_outdated |= writes);
+        if let Some(storage) = claim.storage_mut().filter(|_| !written.is_empty()) {
+            storage.outdated.insert(written);
+            *storage.writers.entry(written.clone()).or_default() += 1;
+        }
         if claim.commands == 1 && matches!(claim.role, Role::Svm { .. }) {
             self.update(id, |_| ());
         }
     }
 
-    pub(super) fn leave_object(&mut self, id: ClaimId) {
+    pub(super) fn leave_object(&mut self, id: ClaimId, written: &Range<usize>) {
         let Some(claim) = self.claims.get_mut(id) else { return };
         claim.commands -= 1;
-        let (range, distance) = (claim.range.clone(), claim.distance);
-        match &mut claim.role {
-            _ if claim.commands > 0 => {}
-            Role::Svm { .. } => self.update(id, |_| ()),
-            Role::Storage(storage) if storage.is_outdated => {
-                storage.is_outdated = false;
-                self.collect_writes(id, false, SiteId::NONE);
-                let is_ahead =
-                    |other: &Claim| other.is_with_device() || other.lets_host_write() && other.own_mapping().is_none();
-                let parts =
-                    if self.claims.intact(id).is_some() { self.claims.outside(&range, is_ahead) } else { Vec::new() };
-                self.with_access(&range, |guard| {
-                    // SAFETY: the claim has the bytes.
-                    parts.iter().for_each(|part| unsafe { guard.fill_from_twin(part, distance) });
-                });
-            }
-            _ => {}
+        let (is_idle, range, distance) = (claim.commands == 0, claim.range.clone(), claim.distance);
+        let storage = match &mut claim.role {
+            Role::Svm { .. } if is_idle => return self.update(id, |_| ()),
+            Role::Storage(storage) => storage,
+            _ => return,
+        };
+        let ready = match storage.writers.remove(written) {
+            _ if is_idle => vec![range],
+            Some(1) => without(written, storage.writers.keys().cloned()),
+            writers => return storage.writers.extend(writers.map(|writers| (written.clone(), writers - 1))),
+        };
+        let outdated: Vec<_> = ready.iter().flat_map(|part| storage.outdated.remove(part)).collect();
+        if !outdated.is_empty() {
+            self.collect_writes(id, false, SiteId::NONE);
         }
+        let is_ahead =
+            |other: &Claim| other.is_with_device() || other.lets_host_write() && other.own_mapping().is_none();
+        let is_intact = self.claims.intact(id).is_some();
+        for range in outdated.iter().filter(|_| is_intact) {
+            let parts = self.claims.outside(range, is_ahead);
+            self.with_access(range, |guard| {
+                // SAFETY: the claim has the bytes.
+                parts.iter().for_each(|part| unsafe { guard.fill_from_twin(part, distance) });
+            });
+        }
+    }
+
+    /// A part of a storage is being mapped, so the host must not find the right data there by luck.
+    pub(super) fn hide_storage(&mut self, id: ClaimId, range: &Range<usize>) {
+        let parts = self
+            .claims
+            .outside(range, |other| other.lets_host_read() || other.is_target() || matches!(other.role, Role::Source));
+        let Some(storage) = self.claims.get_mut(id).and_then(Claim::storage_mut) else { return };
+        parts.iter().for_each(|part| storage.outdated.insert(part));
+        self.with_access(range, |guard| {
+            for part in &parts {
+                // SAFETY: the claim has the bytes.
+                unsafe { guard.fill_with_pattern(part) };
+                guard.remember(part);
+            }
+        });
     }
 
     /// Gives the device what the host has written to a storage, and reports what was outside a mapping. `site` is about

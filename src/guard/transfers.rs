@@ -101,6 +101,9 @@ impl Guard {
                 (*is_accepted, *has_pattern) = (true, *has_pattern || is_filled);
             }
         });
+        if needs_pattern {
+            self.note_pattern(&range);
+        }
     }
 
     /// Reports it if the host has changed a part of the source that lies in `range`.

@@ -82,6 +82,7 @@ pub enum Touch {
     Read,
     Write,
     Atomic,
+    AtomicLoad,
     /// The pointer goes to code that is not known.
     Unknown,
 }
@@ -111,6 +112,8 @@ pub enum Step {
     Either(Value, Value),
     /// A loop's condition. A loop is taken to run at least once, unless it plainly does not.
     Loop(Value),
+    /// The loop that began at this step is over, so what it has computed is no longer that of its first round.
+    EndLoop(usize),
     Offset {
         pointer: Value,
         index: Value,
@@ -157,6 +160,10 @@ impl Body {
         }
         self.steps.push(step);
         Value(self.steps.len() as u32 - 1)
+    }
+
+    pub fn next_step(&self) -> usize {
+        self.steps.len()
     }
 
     pub fn constant(&mut self, number: Option<i64>) -> Value {

@@ -94,8 +94,9 @@ fn binary(operator: Operator, left: Number, right: Number) -> Number {
 
 /// One for each step.
 pub fn follow(steps: &[Step]) -> Vec<Number> {
-    let mut found = Vec::<Number>::with_capacity(steps.len());
-    for step in steps {
+    // `found` is what later steps see, which assignments and the ends of loops change.
+    let (mut found, mut when_reached) = (Vec::<Number>::new(), Vec::with_capacity(steps.len()));
+    for (at, step) in steps.iter().enumerate() {
         let of = |value: Value| found[value.index()];
         let number = match *step {
             Step::Constant(number) => Number::new(Some(number), false),
@@ -113,6 +114,18 @@ pub fn follow(steps: &[Step]) -> Vec<Number> {
             Step::Branch { within, condition, holds } => of(within).and(of(condition).is(holds)),
             Step::Either(one, other) => of(one).is(false).and(of(other).is(false)).is(false),
             Step::Loop(condition) => Number::new(of(condition).first.or(Some(1)), of(condition).varies),
+            Step::EndLoop(start) => {
+                for (inside, step) in (start..at).zip(&steps[start..at]) {
+                    match *step {
+                        Step::Assign { variable, .. } => found[variable.index()].first = None,
+                        Step::Binary(..) | Step::Part(_) | Step::Offset { .. } | Step::Get(_) => {
+                            found[inside].first = None;
+                        }
+                        _ => {}
+                    }
+                }
+                Number::new(None, false)
+            }
             Step::Offset { pointer, index, .. } => {
                 let Number { first, varies, .. } = binary(Operator::Add, of(pointer), of(index));
                 Number { first, varies, ..of(pointer) }
@@ -127,6 +140,7 @@ pub fn follow(steps: &[Step]) -> Vec<Number> {
             Step::Access { pointer, .. } => Number::new(None, of(pointer).varies),
         };
         found.push(number);
+        when_reached.push(number);
     }
-    found
+    when_reached
 }

@@ -67,11 +67,17 @@ pub struct Argument {
     pub index: Index,
     /// Without a global offset, the first work-item makes that access to the first element.
     pub starts_at_zero: bool,
+    /// Of its atomic functions one writes, and no other argument can switch that off.
+    pub surely_updates: bool,
     /// It is certainly no object. Only source code tells.
     pub is_number: bool,
 }
 
 impl Argument {
+    pub fn surely_writes(&self) -> bool {
+        self.access == Access::Writes || self.access == Access::Atomics && self.surely_updates
+    }
+
     /// Whether a launch may well work on one tile of the buffer, and leave its start to others.
     pub fn may_be_tile(&self, has_global_offset: bool) -> bool {
         has_global_offset || !self.starts_at_zero
@@ -90,6 +96,7 @@ impl Argument {
             access,
             index,
             starts_at_zero: self.starts_at_zero && other.starts_at_zero,
+            surely_updates: self.surely_updates && other.surely_updates,
             is_number: self.is_number && other.is_number,
         }
     }

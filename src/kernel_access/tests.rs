@@ -186,6 +186,23 @@ fn only_the_whole_id_and_the_whole_element_give_a_range() {
 }
 
 #[test]
+fn what_a_loop_has_changed_is_not_known_behind_it() {
+    let starts_at_zero = |body| source(&with_body(body), "").argument("k", 0).starts_at_zero;
+    assert!(starts_at_zero("int at = 0; for (int i = 0; i < n; i++) p[at++] = 1;"));
+    assert!(starts_at_zero("int at = 0; for (int i = 0; i < n; i++) n--; p[at] = 1;"));
+    assert!(!starts_at_zero("int at = 0; for (int i = 0; i < n; i++) at += i; p[at] = 1;"));
+    assert!(!starts_at_zero("int at = 0, i = 0; do at += i++; while (i < n); p[at] = 1;"));
+}
+
+#[test]
+fn an_atomic_function_writes_only_if_it_is_no_load_and_surely_runs() {
+    let writes = |body| source(&with_body(body), "").argument("k", 0).surely_writes();
+    assert!(writes("atomic_inc(p);"));
+    assert!(!writes("if (n) atomic_inc(p);"));
+    assert!(!writes("n = atomic_load_explicit((global atomic_int *)p, memory_order_relaxed);"));
+}
+
+#[test]
 fn a_kernel_that_cannot_be_read_spares_the_others() {
     let program = source(&format!("kernel void odd(vendor_t x) {{ }}\n{}", with_body("*p = 1;")), "");
     assert_eq!(program.argument("k", 0).access, Access::Writes);

@@ -11,6 +11,7 @@ struct Uses {
     reads: Evidence,
     writes: Evidence,
     has_atomics: bool,
+    updates: Evidence,
     is_unknown: bool,
     form: Form,
 }
@@ -58,7 +59,7 @@ impl Uses {
             Form::AtGlobalId(element_bytes) => Index::GlobalId { element_bytes, is_unconditional },
             _ => Index::Other,
         };
-        Argument { access, index, starts_at_zero, is_number: false }
+        Argument { access, index, starts_at_zero, surely_updates: self.updates.is_sure, is_number: false }
     }
 }
 
@@ -79,9 +80,13 @@ pub fn judge(body: &Body, arguments: usize, budget: &Budget) -> Option<Vec<Argum
                 Touch::Write => &mut uses.writes,
                 Touch::Atomic if targets.is_single() => {
                     uses.has_atomics = true;
+                    &mut uses.updates
+                }
+                Touch::AtomicLoad if targets.is_single() => {
+                    uses.has_atomics = true;
                     continue;
                 }
-                Touch::Atomic | Touch::Unknown => {
+                Touch::Atomic | Touch::AtomicLoad | Touch::Unknown => {
                     uses.is_unknown = true;
                     continue;
                 }

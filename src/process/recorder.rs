@@ -376,6 +376,10 @@ impl Host for Recorder {
         crate::sys::unwind::return_address_of(address).map(|(return_address, root)| Activation { return_address, root })
     }
 
+    fn is_whole(&self, site: SiteId) -> bool {
+        stack::is_whole(site)
+    }
+
     fn memory_is_gone(&self, range: &Range<usize>) {
         if self.options.guard_host {
             guard::lock().abandon(range);

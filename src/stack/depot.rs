@@ -60,6 +60,12 @@ impl Depot {
         self.traces.get((id.0 as usize).checked_sub(1)?).cloned()
     }
 
+    /// `depth` is the most frames that a capture takes.
+    pub fn is_whole(&self, id: SiteId, depth: usize) -> bool {
+        let may_be_shortened = |frames| self.bytes >= BUDGETS[0].0 && frames <= BUDGETS[1].1;
+        self.get(id).is_some_and(|trace| trace.frames.len() < depth && !may_be_shortened(trace.frames.len()))
+    }
+
     pub fn traces(&self) -> impl Iterator<Item = &Trace> {
         self.traces.iter().map(|trace| &**trace)
     }

@@ -89,6 +89,11 @@ pub fn site(id: SiteId) -> Site {
     trace.unwrap_or_default().to_site(id)
 }
 
+/// Whether no frames of the site's stack may have been left out.
+pub fn is_whole(id: SiteId) -> bool {
+    shared::with(|shared| shared.depot.is_whole(id, Process::get().depth)) == Some(true)
+}
+
 /// A module that one of the sites names.
 pub fn module(id: u32) -> Module {
     let module = shared::with(|shared| shared.modules.get(id).cloned()).flatten();

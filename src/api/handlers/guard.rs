@@ -203,7 +203,7 @@ impl CallState<'_> {
         let Guarded { ticket, lender, needs_event, closes, is_held_back } = guarded;
         let serial = ticket.command.serial;
         if let Some(map) = map {
-            self.guard_mapping(serial, lender, map);
+            self.guard_mapping(serial, lender, map, is_blocking);
         }
         let event = event.filter(|&(event, is_ours)| needs_event && (is_ours || driver::retain_event(event)));
         let own = event.map(|(event, _)| Arc::new(OwnEvent(event)));
@@ -223,7 +223,7 @@ impl CallState<'_> {
         }
     }
 
-    fn guard_mapping(&mut self, serial: u64, mut lender: Lender, map: &mut Map) {
+    fn guard_mapping(&mut self, serial: u64, mut lender: Lender, map: &mut Map, is_blocking: bool) {
         let (pointer, facts) = (map.host.start, self.graph(|graph, op| graph.memory_facts(op, map.memory)));
         let span = match (map.region, self.position_of("image_row_pitch")) {
             (Region::Pixels { .. }, Some(at)) => {
@@ -237,7 +237,7 @@ impl CallState<'_> {
         lender.object = facts.map_or(lender.object, |facts| facts.name);
         let must_stay = facts.is_none_or(|facts| facts.is_shared) || !is_exact(&span, map.region);
         let (memory, storage, for_writing) = (map.memory, facts.and_then(|facts| facts.storage), map.for_writing);
-        let new = NewMapping { serial, lender, memory, storage, must_stay, span, for_writing };
+        let new = NewMapping { serial, lender, memory, storage, must_stay, span, for_writing, is_blocking };
         // SAFETY: the driver has mapped it, and the caller goes on to `accepted`.
         if let Some(moved) = self.guard(|guard| Some(unsafe { guard.map(new) })).filter(|&moved| moved != pointer) {
             (self.result, map.host) = (moved as u64, moved..moved + span.hull().len());

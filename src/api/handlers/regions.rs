@@ -35,7 +35,8 @@ pub unsafe fn work_items(work_dim: u32, offsets: WorkSizes, sizes: WorkSizes) ->
     let (offsets, sizes) = unsafe { (offsets.slice(work_dim), sizes.slice(work_dim)) };
     let (first, others) = offsets.split_first().unwrap_or((&0, &[]));
     let count = sizes.first().copied().unwrap_or(0);
-    WorkItems { first: *first, count, has_other_offsets: others.iter().any(|&offset| offset != 0) }
+    let has_other_offsets = others.iter().any(|&offset| offset != 0);
+    WorkItems { first: *first, count, has_other_offsets, is_empty: count == 0 || sizes[1..].contains(&0) }
 }
 
 /// `None` for an image with mipmaps, whose level a transfer may give past the three coordinates that we read.

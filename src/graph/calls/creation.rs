@@ -219,7 +219,7 @@ impl Context {
         let inherited = source.map_or(Flags::empty(), |source| self.store[source].flags);
         flags |= inherited & Flags::SHARED;
         flags |= match new.intent {
-            Intent::Any => inherited & (Flags::READ_ONLY | Flags::WRITE_ONLY),
+            Intent::Any | Intent::Const => inherited & (Flags::READ_ONLY | Flags::WRITE_ONLY),
             Intent::ReadOnly => Flags::READ_ONLY,
             Intent::WriteOnly => Flags::WRITE_ONLY,
         };

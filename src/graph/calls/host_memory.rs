@@ -2,7 +2,7 @@
 
 use super::{Graph, Ticket};
 use crate::graph::checks::{Hold, Op, Shadow};
-use crate::graph::store::{Flags, Handle, IndirectAccess, Slot};
+use crate::graph::store::{Flags, Handle, IndirectAccess, Slot, Store};
 use crate::rules::{Kind, Name};
 use std::ops::Range;
 
@@ -36,12 +36,20 @@ impl Graph {
 pub struct HostUses {
     /// Its first memory object, or else its kernel or queue.
     pub subject: Name,
-    /// The objects with `CL_MEM_USE_HOST_PTR` storage and the allocations, and whether it may write each storage.
-    pub objects: Vec<(Name, bool)>,
+    /// The objects with `CL_MEM_USE_HOST_PTR` storage and the allocations, and the bytes of each storage that it may write.
+    pub objects: Vec<(Name, Range<usize>)>,
     pub reaches_any_svm: bool,
     pub reaches_host_memory: bool,
     /// It waits for an unset user event.
     pub is_held_back: bool,
+}
+
+/// The bytes of its storage that `memory` has.
+fn part_of(store: &Store, memory: Slot, storage: Range<usize>) -> Range<usize> {
+    let sub_buffer = store.lineage(memory).map(|slot| &store[slot]).find(|object| object.kind == Kind::SubBuffer);
+    let Some((part, memory)) = sub_buffer.and_then(|part| Some((part, part.memory()?))) else { return storage };
+    let start = storage.start.saturating_add(memory.offset).min(storage.end);
+    start..start.saturating_add(part.bytes as usize).min(storage.end)
 }
 
 #[derive(Clone, Copy)]
@@ -66,14 +74,15 @@ impl Graph {
         let subject = command.and_then(|command| store.resolve(command.subject?)).unwrap_or(ticket.queue.slot);
         let footprint = command.and_then(|command| command.footprint.as_deref());
         let writes =
-            |storage: Range<usize>| footprint.is_some_and(|footprint| footprint.host_writes.contains(&storage));
+            |storage: &Range<usize>| footprint.is_some_and(|footprint| footprint.host_writes.contains(storage));
         let object = |held: Slot| match store.storage_owner(held) {
             Some(owner) => {
                 let may_write =
                     !store[held].has(Flags::READ_ONLY) || command.is_some_and(|command| command.function.is_none());
-                Some((store[owner].name(), may_write && store.host_storage(owner).is_some_and(writes)))
+                let written = store.host_storage(owner).filter(|storage| may_write && writes(storage));
+                Some((store[owner].name(), written.map_or(0..0, |storage| part_of(store, held, storage))))
             }
-            None => store[held].kind.is_allocation().then(|| (store[held].name(), false)),
+            None => store[held].kind.is_allocation().then(|| (store[held].name(), 0..0)),
         };
         let indirect = footprint.filter(|footprint| footprint.reaches_any_memory).map(|footprint| footprint.indirect);
         HostUses {

@@ -1,5 +1,6 @@
 //! Open mappings: `release-while-mapped`, `use-while-mapped` and `invalid-unmap`.
 
+use super::races::Races;
 use super::{Op, Shadow};
 use crate::graph::explain::{plural, step, title};
 use crate::graph::store::{Access, CommandId, Flags, Handle, Intervals, Mode, Region, Slot, Sorted, Span, Store};
@@ -46,6 +47,18 @@ struct Mapping {
 impl Mapping {
     fn key(&self) -> (Slot, usize, bool, MappingId) {
         (self.access.memory, self.host.start, self.access.mode == Mode::Writes, self.map.serial)
+    }
+
+    /// Whether the access touches it, and it may be open when the command `id` starts.
+    fn is_open_for(&self, Shadow { store, timeline, .. }: &Shadow, id: CommandId, access: &Access<Slot>) -> bool {
+        // A user event can order commands in ways that we cannot see.
+        let may_be_reordered = || {
+            !timeline.on_one_in_order_queue(id, self.map) && (timeline.is_blocked(id) || timeline.is_blocked(self.map))
+        };
+        !self.is_excused
+            && touches(store, access, &self.access)
+            && self.unmap.is_none_or(|(unmap, _)| !timeline.is_ordered(unmap, id))
+            && !may_be_reordered()
     }
 }
 
@@ -212,41 +225,53 @@ impl Mappings {
     }
 
     #[inline]
-    pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId) {
+    pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, races: &mut Races, id: CommandId) {
         if !self.is_empty() {
-            self.check_accesses(shadow, op, id);
+            self.check_accesses(shadow, op, races, id);
         }
     }
 
-    fn check_accesses(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId) {
-        let command = &shadow.timeline[id];
+    fn check_accesses(&mut self, shadow: &Shadow, op: &mut Op, races: &mut Races, id: CommandId) {
+        let (store, command) = (&shadow.store, &shadow.timeline[id]);
         let of_objects = command.footprint.iter().flat_map(|footprint| footprint.accesses.iter().copied());
-        for access in of_objects.chain(svm_accesses(&shadow.store, command)) {
-            let access = &access;
-            self.forget_finished_unmaps(shadow, storage_of(&shadow.store, access.memory));
-            if let Some(mapping) = self.conflict(shadow, id, access) {
-                return report_use(&shadow.store, op, access, mapping);
+        for access in of_objects.chain(svm_accesses(store, command)) {
+            self.forget_finished_unmaps(shadow, storage_of(store, access.memory));
+            if let Some(mapping) = self.conflicts(shadow, id, &access, Mode::Writes).next() {
+                return report_use(store, op, &access, mapping);
+            }
+            // A kernel's code is only read where it matters.
+            if access.mode != Mode::Reads
+                && let Some(mapping) = self.conflicts(shadow, id, &access, Mode::Reads).next()
+                && (access.mode == Mode::Writes
+                    || store[access.memory].is_memory() && races.kernel_writes(shadow, id, access.memory))
+            {
+                return report_use(store, op, &Access { mode: Mode::Writes, ..access }, mapping);
+            }
+        }
+        // Whether mappings may be open together is the driver's to say. A map must follow an unmap that has its data.
+        if let Some(access) = command.footprint.as_ref().and_then(|footprint| footprint.mapped) {
+            self.forget_finished_unmaps(shadow, storage_of(store, access.memory));
+            let mut closing = self.closing(storage_of(store, access.memory));
+            if let Some(mapping) =
+                closing.find(|mapping| mapping.access.mode == Mode::Writes && mapping.is_open_for(shadow, id, &access))
+            {
+                report_use(store, op, &Access { mode: Mode::Reads, ..access }, mapping);
             }
         }
     }
 
-    /// A mapping that may be open when the command starts. A kernel only conflicts as a reader would.
-    fn conflict(&self, shadow: &Shadow, id: CommandId, access: &Access<Slot>) -> Option<&Mapping> {
-        let Shadow { store, timeline, .. } = shadow;
-        let (storage, extent) = (self.by_storage.get(&storage_of(store, access.memory))?, extent(store, access));
-        let readers = storage.for_reading.overlapping(if access.mode == Mode::Writes { extent.clone() } else { 0..0 });
-        let mut near = storage.for_writing.overlapping(extent).chain(readers).map(|mapping| &self.all[&mapping]);
-        near.find(|mapping| {
-            // A user event can order commands in ways that we cannot see.
-            let may_be_reordered = || {
-                !timeline.on_one_in_order_queue(id, mapping.map)
-                    && (timeline.is_blocked(id) || timeline.is_blocked(mapping.map))
-            };
-            !mapping.is_excused
-                && touches(store, access, &mapping.access)
-                && mapping.unmap.is_none_or(|(unmap, _)| !timeline.is_ordered(unmap, id))
-                && !may_be_reordered()
-        })
+    /// The mappings for `purpose` that the access touches, and that may be open when the command starts.
+    fn conflicts<'a>(
+        &'a self,
+        shadow: &'a Shadow,
+        id: CommandId,
+        access: &'a Access<Slot>,
+        purpose: Mode,
+    ) -> impl Iterator<Item = &'a Mapping> {
+        let storage = self.by_storage.get(&storage_of(&shadow.store, access.memory));
+        let mapped = storage.map(|all| if purpose == Mode::Writes { &all.for_writing } else { &all.for_reading });
+        let near = mapped.into_iter().flat_map(|mapped| mapped.overlapping(extent(&shadow.store, access)));
+        near.map(|mapping| &self.all[&mapping]).filter(move |mapping| mapping.is_open_for(shadow, id, access))
     }
 
     #[inline]

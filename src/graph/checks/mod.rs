@@ -206,7 +206,7 @@ impl Checks {
         self.host_memory.enqueued(shadow, work, id);
         self.loans.enqueued(shadow, op, &self.mappings, work, id);
         self.shared_storage.enqueued(shadow, op, &self.loans, &mut self.races, id);
-        self.mappings.enqueued(shadow, op, id);
+        self.mappings.enqueued(shadow, op, &mut self.races, id);
         self.races.enqueued(shadow, op, work, id);
         if !shadow.timeline.runs_alone(shadow.timeline[id].list) {
             self.flushes.enqueued_among_others(shadow, id);

@@ -3,7 +3,7 @@
 use super::{Op, Shadow};
 use crate::graph::explain::{step, title};
 use crate::graph::store::{Setting, Slot};
-use crate::rules::Rule;
+use crate::rules::{Finding, Rule};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -30,11 +30,14 @@ pub struct SharedKernels {
     sharing: &'static Sharing,
     /// By kernel and thread: the arguments, with their indices, that another thread replaced before any launch.
     lost: FxHashMap<(Slot, u32), Vec<(u32, Setting)>>,
+    /// By kernel and thread: a finding that holds if the thread launches with its setting of this argument. Otherwise
+    /// the thread has only set it for the other.
+    unconfirmed: FxHashMap<(Slot, u32), (u32, Setting, Finding)>,
 }
 
 impl SharedKernels {
     pub fn new(sharing: &'static Sharing) -> SharedKernels {
-        SharedKernels { sharing, lost: FxHashMap::default() }
+        SharedKernels { sharing, lost: FxHashMap::default(), unconfirmed: FxHashMap::default() }
     }
 
     /// A thread has set an argument that another had set last.
@@ -54,8 +57,19 @@ impl SharedKernels {
 
     #[inline]
     pub fn launched(&mut self, shadow: &Shadow, op: &mut Op, kernel: Slot) {
-        if !self.lost.is_empty() {
+        if !self.lost.is_empty() || !self.unconfirmed.is_empty() {
+            self.confirm(shadow, op, kernel);
             self.judge(shadow, op, kernel);
+        }
+    }
+
+    #[cold]
+    fn confirm(&mut self, shadow: &Shadow, op: &mut Op, kernel: Slot) {
+        let Some((index, then, finding)) = self.unconfirmed.remove(&(kernel, op.thread)) else { return };
+        let now = shadow.store[kernel].kernel().and_then(|kernel| kernel.settings.get(index as usize));
+        if now.is_some_and(|now| now.thread != op.thread || now.after_launches == then.after_launches) {
+            // It is told in place of the note, and is no second occurrence.
+            op.add_finding(Finding { count: 0, ..finding });
         }
     }
 
@@ -73,12 +87,18 @@ impl SharedKernels {
             .step(step("this thread had set the argument", own.site))
             .step(step("and before the launch another thread replaced it", other.site))
             .creation_of(slot);
-        op.report(draft);
+        let mut finding = draft.finish();
+        if kernel.launches == other.after_launches.wrapping_add(1) {
+            self.unconfirmed.insert((slot, other.thread), (index, other, finding.clone()));
+            finding.undecided = true;
+        }
+        op.add_finding(finding);
     }
 
     #[inline]
     pub fn deleted(&mut self, shadow: &Shadow, slot: Slot) {
-        if !self.lost.is_empty() && shadow.store[slot].kernel().is_some() {
+        if self.sharing.has_begun() && shadow.store[slot].kernel().is_some() {
+            self.unconfirmed.retain(|&(kernel, _), _| kernel != slot);
             self.lost.retain(|&(kernel, _), _| kernel != slot);
         }
     }

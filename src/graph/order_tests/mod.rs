@@ -35,6 +35,9 @@ impl Host for NoHost {
     fn activation_at(&self, _: usize) -> Option<Activation> {
         None
     }
+    fn is_whole(&self, _: SiteId) -> bool {
+        true
+    }
     fn watch_frees(&self) {}
     fn memory_is_gone(&self, _: &Range<usize>) {}
     fn guards_sources(&self) -> bool {

@@ -80,6 +80,8 @@ pub enum Intent {
     #[default]
     Any,
     ReadOnly,
+    /// A pointer to `const`, which the kernel can cast away.
+    Const,
     WriteOnly,
 }
 

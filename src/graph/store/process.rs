@@ -23,6 +23,8 @@ pub trait Host: Sync {
     fn is_on_stack(&self, address: usize) -> bool;
     /// The calling thread's function whose frame has `address` now, if that can be found out. It is slow.
     fn activation_at(&self, address: usize) -> Option<Activation>;
+    /// Whether the site has all the frames of its stack, and so tells which functions are running.
+    fn is_whole(&self, site: SiteId) -> bool;
     /// Host memory has been lent, so the program's frees matter. No lock is held.
     fn watch_frees(&self);
     /// Lent memory has been freed, or its function has returned.

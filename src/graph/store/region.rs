@@ -44,6 +44,8 @@ pub struct WorkItems {
     pub count: usize,
     /// In the other dimensions.
     pub has_other_offsets: bool,
+    /// It has no work-item in some dimension, and so runs nothing.
+    pub is_empty: bool,
 }
 
 /// Where an image's pixels are in the buffer that it is made on. One with storage of its own counts as tightly packed.

@@ -80,7 +80,8 @@ impl Parser<'_> {
             ("atomic_init", &[(pointer, _), _]) => self.body.access(Touch::Write, pointer, None),
             (_, &[(pointer, Type::Pointer(target)), ref rest @ ..]) if starts("atomic_") || starts("atom_") => {
                 self.unlisted(rest);
-                self.body.access(Touch::Atomic, pointer, self.types.get(target).bytes());
+                let touch = if starts("atomic_load") { Touch::AtomicLoad } else { Touch::Atomic };
+                self.body.access(touch, pointer, self.types.get(target).bytes());
                 // Each work-item gets a result of its own.
                 self.body.mix([Value::OTHER_ID])
             }

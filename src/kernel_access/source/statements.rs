@@ -17,9 +17,9 @@ impl Parser<'_> {
             ";" => Some(()),
             "{" => self.in_scope(Parser::block),
             "if" => self.conditional(),
-            "for" => self.in_scope(|this| this.breakable(Parser::for_loop)),
-            "while" => self.breakable(Parser::while_loop),
-            "do" => self.breakable(Parser::do_loop),
+            "for" => self.in_scope(|this| this.repeated(Parser::for_loop)),
+            "while" => self.repeated(Parser::while_loop),
+            "do" => self.repeated(Parser::do_loop),
             "switch" => self.breakable(Parser::switch),
             "return" => self.result(),
             "break" | "continue" => {
@@ -86,6 +86,14 @@ impl Parser<'_> {
             guard = self.body.branch(guard, returned, false);
         }
         self.body.guard = guard;
+        Some(())
+    }
+
+    fn repeated(&mut self, parse: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        let start = self.body.next_step();
+        self.breakable(parse)?;
+        self.budget.spend((self.body.next_step() - start) / 8)?;
+        self.body.add(Step::EndLoop(start));
         Some(())
     }
 

@@ -10,6 +10,8 @@ pub struct Block<'a> {
     pub instructions: &'a [Instruction<'a>],
     /// It ends in a loop's condition, and this successor stays in the loop.
     pub continues_at: Option<Id>,
+    /// The first blocks of the loops that end here.
+    pub follows_loops: Vec<Id>,
 }
 
 /// A switch's literals may have one word or two, so its targets are the operands that name a block.
@@ -33,7 +35,7 @@ pub fn in_order<'a>(function: &'a Function, budget: &Budget) -> Option<Vec<Block
         budget.spend(1)?;
         let label = *label;
         let Some(&next) = rest.split_off_last() else {
-            order.push(Block { label, instructions: blocks[&label], continues_at: None });
+            order.push(Block { label, instructions: blocks[&label], continues_at: None, follows_loops: Vec::new() });
             is_done.insert(label, true);
             path.pop();
             continue;
@@ -48,7 +50,7 @@ pub fn in_order<'a>(function: &'a Function, budget: &Budget) -> Option<Vec<Block
             _ => {}
         }
     }
-    let mut continues_at = FxHashMap::default();
+    let (mut continues_at, mut follows_loops) = (FxHashMap::default(), FxHashMap::<Id, Vec<Id>>::default());
     for (last, first) in ways_back {
         let (mut inside, mut pending) = (FxHashSet::from_iter([first]), vec![last]);
         while let Some(label) = pending.pop() {
@@ -56,6 +58,10 @@ pub fn in_order<'a>(function: &'a Function, budget: &Budget) -> Option<Vec<Block
             if inside.insert(label) {
                 pending.extend(predecessors.get(&label).into_iter().flatten());
             }
+        }
+        let next = inside.iter().filter_map(|label| blocks.get(label)).flat_map(|block| successors(block));
+        for &exit in next.filter(|next| !inside.contains(next)) {
+            follows_loops.entry(exit).or_default().push(first);
         }
         // The condition is at the loop's end, or else at its start.
         continues_at.extend([last, first].into_iter().find_map(|label| match *successors(blocks[&label]) {
@@ -68,6 +74,7 @@ pub fn in_order<'a>(function: &'a Function, budget: &Budget) -> Option<Vec<Block
     order.reverse();
     for block in &mut order {
         block.continues_at = continues_at.get(&block.label).copied();
+        block.follows_loops = follows_loops.remove(&block.label).unwrap_or_default();
     }
     Some(order)
 }

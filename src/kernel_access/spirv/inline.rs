@@ -51,7 +51,13 @@ fn inline(module: &Module, budget: &Budget, body: &mut Body, function: Id, argum
     let (before, result) = (body.guard, body.declare(Value::UNDEFINED));
     let ways = FxHashMap::from_iter([(function.blocks[0].0, vec![(0, before)])]);
     let mut call = Call { module, budget, body, locals: locals.collect(), ways, carried: Vec::new(), result };
+    let mut starts = FxHashMap::<Id, usize>::default();
     for block in blocks::in_order(function, budget)? {
+        for &start in block.follows_loops.iter().filter_map(|first| starts.get(first)) {
+            budget.spend((call.body.next_step() - start) / 8)?;
+            call.body.add(Step::EndLoop(start));
+        }
+        starts.insert(block.label, call.body.next_step());
         call.block(&block)?;
     }
     call.body.guard = Value::ZERO;
@@ -263,7 +269,7 @@ impl Call<'_> {
             }
             (op::ATOMIC_LOAD..=op::ATOMIC_XOR | op::ATOMIC_FLAG_TEST_AND_SET, &[pointer, ..])
             | (op::ATOMIC_F_MIN_EXT | op::ATOMIC_F_MAX_EXT | op::ATOMIC_F_ADD_EXT, &[pointer, ..]) => {
-                self.access(Touch::Atomic, pointer);
+                self.access(if op == op::ATOMIC_LOAD { Touch::AtomicLoad } else { Touch::Atomic }, pointer);
                 // Each work-item gets a result of its own.
                 self.body.mix([Value::OTHER_ID])
             }

@@ -37,6 +37,25 @@ static void *read_often(void *unused)
     return unused;
 }
 
+__attribute__((noinline)) static void read_at_depth(int depth, cl_int *to)
+{
+    volatile int keeps_the_frame = depth;
+    if (depth)
+        read_at_depth(depth - 1, to);
+    else
+        READ(sevens, 64, to, NOW, NULL);
+    (void)keeps_the_frame;
+}
+
+/* Its caller is not among the frames that a call stack keeps. */
+__attribute__((noinline)) static void read_into_frame(void)
+{
+    cl_int local[16];
+    read_at_depth(70, local);
+    FINISH();
+    ASSERT(all_are(local, sizeof local, 7));
+}
+
 static size_t below(size_t limit) { return (size_t)random() % limit; }
 
 /* Random transfers on an in-order queue, between a buffer, a wrapped array, a plain array and a mapping, which overlap
@@ -241,6 +260,33 @@ int main(int argc, char **argv)
         ASSERT(all_are(block, BYTES, 2));
         CHECK(clReleaseKernel(bump));
         clSVMFree(ctx, values);
+    }
+    SCENE("halves-of-a-storage") {
+        cl_command_queue second = new_queue(ctx);
+        set_all(block, LARGE, 0);
+        cl_mem whole = WRAP(block, LARGE), front = SUB_BUFFER(whole, 0, LARGE / 2), back = SUB_BUFFER(whole, LARGE / 2, LARGE / 2);
+        CHECK(FILL(second, back, 0, LARGE / 2, NOW, NULL));
+        CHECK(FILL(queue, front, 0, LARGE / 2, NOW, NULL));
+        FINISH();
+        set_all(block, LARGE / 2, 0);
+        CHECK(clEnqueueWriteBuffer(queue, front, CL_TRUE, 0, LARGE / 2, block, NOW, NULL));
+        expect_in(front, 0, LARGE / 2, 0);
+        close_queue(second);
+        RELEASE(front);
+        RELEASE(back);
+        RELEASE(whole);
+    }
+    SCENE("map-of-a-storage-that-nobody-waits-for") {
+        set_all(block, LARGE, 3);
+        cl_mem wrapped = WRAP(block, LARGE);
+        UNMAP(wrapped, made(clEnqueueMapBuffer(queue, wrapped, CL_FALSE, CL_MAP_READ, 0, LARGE, NOW, NULL, &err)));
+        expect_in(wrapped, 0, LARGE, 3);
+        RELEASE(wrapped);
+        ASSERT(all_are(block, LARGE, 3));
+    }
+    SCENE("stack-array-under-a-deep-stack") {
+        read_into_frame();
+        read_into_frame();
     }
     SCENE("native-kernel") {
         need(device_number(CL_DEVICE_EXECUTION_CAPABILITIES) & CL_EXEC_NATIVE_KERNEL, "native kernels");

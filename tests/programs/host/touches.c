@@ -75,6 +75,17 @@ int main(int argc, char **argv)
         FINISH();
         ASSERT(all_are(small, 32, 7) && local == 7 && small[8] == 1);
     }
+    SCENE("small-mapping-read") {
+        set_all(small, 32, 7);
+        cl_mem wrapped = WRAP(small, 32);
+        cl_int *view = made(clEnqueueMapBuffer(queue, wrapped, CL_FALSE, CL_MAP_READ, 0, 32, NOW, NULL, &err));
+        printf("%x\n", PEEK(view, 0));
+        FINISH();
+        ASSERT(all_are(view, 32, 7));
+        UNMAP(wrapped, view);
+        FINISH();
+        RELEASE(wrapped);
+    }
     SCENE("small-target-written") {
         READ(sevens, 64, small, NOW, NULL); // at: small-written
         PEEK(small, 3) = 1;

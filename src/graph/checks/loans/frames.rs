@@ -1,5 +1,5 @@
 //! The loans that lie in a thread's stack, and whether their functions have returned. Unwinding is slow, so each
-//! answer is kept for the call stack that it was found under.
+//! answer is kept for the call stack that it was found under, if that is known whole.
 
 use super::LoanId;
 use crate::graph::checks::Op;
@@ -32,7 +32,11 @@ impl Frames {
         if self.owners.len() >= MOST_REMEMBERED {
             self.owners.clear();
         }
-        let owner = self.owners.entry((op.site, address)).or_insert_with(|| host.activation_at(address));
+        let owner = self.owners.get(&(op.site, address)).copied().unwrap_or_else(|| {
+            let owner = host.activation_at(address);
+            self.owners.extend(host.is_whole(op.site).then_some(((op.site, address), owner)));
+            owner
+        });
         let frame = (op.thread, owner.filter(|owner| owner.return_address != 0)?);
         self.loans.insert((frame, id), address);
         Some(frame)
@@ -49,7 +53,8 @@ impl Frames {
             && frame.0 == op.thread
         {
             let is_gone = |now: Activation| now.root == frame.1.root && now != frame.1;
-            if !self.running.contains(&(op.site, frame)) && host.activation_at(address).is_some_and(is_gone) {
+            let is_known = self.running.contains(&(op.site, frame));
+            if !is_known && host.activation_at(address).is_some_and(is_gone) {
                 returned.push(id);
                 after = (frame, id);
                 continue;
@@ -57,7 +62,7 @@ impl Frames {
             if self.running.len() >= MOST_REMEMBERED {
                 self.running.clear();
             }
-            self.running.extend((op.site != SiteId::NONE).then_some((op.site, frame)));
+            self.running.extend((!is_known && host.is_whole(op.site)).then_some((op.site, frame)));
             after = (frame, LoanId::MAX);
         }
         returned

@@ -45,13 +45,19 @@ impl Group {
         (self.newest, self.follower) = (self.newest.max(id.serial), None);
         let commands = self.commands_at(place);
         let before = commands.len();
-        let is_followed = |&earlier: &CommandId| timeline.is_ordered(earlier, id);
+        // The driver may yet refuse `id`, so only the one before it can stand for others.
+        let last = commands.pop_back().filter(|&last| last != id && timeline.get(last).is_some());
+        let is_followed = |&earlier: &CommandId| match last {
+            Some(last) => timeline.is_ordered(earlier, last),
+            None => timeline.get(earlier).is_none(),
+        };
         while commands.back().is_some_and(is_followed) {
             commands.pop_back();
         }
         while commands.front().is_some_and(is_followed) {
             commands.pop_front();
         }
+        commands.extend(last);
         commands.push_back(id);
         commands.len() > before
     }

@@ -33,7 +33,8 @@ impl Kernels {
         let seen = self.look_up(store, parameter);
         let access = match (seen.map(|seen| seen.access), intent) {
             (Some(access @ (Access::Unused | Access::MayRead)), _) => access,
-            (_, Intent::ReadOnly) => Access::Reads,
+            (Some(Access::Writes), Intent::Const) => Access::Writes,
+            (_, Intent::ReadOnly | Intent::Const) => Access::Reads,
             (None, Intent::WriteOnly) => Access::Writes,
             (access, _) => access.unwrap_or_default(),
         };

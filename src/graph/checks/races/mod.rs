@@ -59,9 +59,18 @@ impl Races {
             let effect =
                 if matters(storage) { self.kernels.effect(&shadow.store, user) } else { kernels::declared(user) };
             if effect.access != Access::Unused {
-                each(storage, matches!(effect.access, Access::Writes | Access::Atomics));
+                each(storage, effect.surely_writes());
             }
         });
+    }
+
+    /// Whether a kernel of the pending command certainly writes its argument `memory`.
+    pub fn kernel_writes(&mut self, shadow: &Shadow, id: CommandId, memory: Slot) -> bool {
+        let mut writes = false;
+        uses::of_arguments(&shadow.store, &shadow.timeline[id], |argument, used| {
+            writes |= argument == memory && self.kernels.effect(&shadow.store, used.user).surely_writes();
+        });
+        writes
     }
 
     #[inline]

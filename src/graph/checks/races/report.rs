@@ -69,7 +69,8 @@ impl Race {
                 Access::Reads => "reads",
                 Access::MayRead | Access::Unused => "may read",
                 Access::Writes => "writes",
-                Access::Atomics => "updates",
+                Access::Atomics if side.effect.surely_updates => "updates",
+                Access::Atomics => "may update",
                 Access::Unknown => "may write",
             };
             (who, verb)

@@ -43,15 +43,7 @@ pub struct Place {
 #[inline]
 pub fn of_command(shadow: &Shadow, id: CommandId, mut each: impl FnMut(Use)) {
     let (store, command) = (&shadow.store, &shadow.timeline[id]);
-    let mut recorded = command.footprint.iter().flat_map(|footprint| &footprint.recorded_launches);
-    let mut launch = None;
-    for hold in &command.holds {
-        if store[hold.object].kind == Kind::Kernel {
-            launch = Some((hold.object, recorded.next().copied().unwrap_or(command.items)));
-        } else if let Some(used) = launch.and_then(|(kernel, items)| of_argument(store, kernel, items, hold)) {
-            each(used);
-        }
-    }
+    of_arguments(store, command, |_, used| each(used));
     if let Some(footprint) = &command.footprint {
         let transfers = footprint.accesses.iter().filter(|access| access.mode != Mode::Unknown);
         let pointers = footprint.pointers.iter().filter_map(|&(span, mode)| of_pointer(store, command, span, mode));
@@ -59,9 +51,23 @@ pub fn of_command(shadow: &Shadow, id: CommandId, mut each: impl FnMut(Use)) {
     }
 }
 
+/// Gives `each` the objects that the command's kernels take, with their uses.
+#[inline]
+pub fn of_arguments(store: &Store, command: &Command, mut each: impl FnMut(Slot, Use)) {
+    let mut recorded = command.footprint.iter().flat_map(|footprint| &footprint.recorded_launches);
+    let mut launch = None;
+    for hold in &command.holds {
+        if store[hold.object].kind == Kind::Kernel {
+            launch = Some((hold.object, recorded.next().copied().unwrap_or(command.items)));
+        } else if let Some(used) = launch.and_then(|(kernel, items)| of_argument(store, kernel, items, hold)) {
+            each(hold.object, used);
+        }
+    }
+}
+
 #[inline]
 fn of_argument(store: &Store, kernel: Slot, items: WorkItems, hold: &Hold) -> Option<Use> {
-    let (index, offset) = hold.argument()?;
+    let (index, offset) = hold.argument().filter(|_| !items.is_empty)?;
     let (storage, mut span) = whole(store, hold.object)?;
     span = Span::flat(span.start.saturating_add(offset), span.width.saturating_sub(offset));
     let flags = store[hold.object].flags;

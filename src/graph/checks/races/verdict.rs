@@ -79,8 +79,9 @@ pub fn judge(a: &Side, b: &Side) -> Option<Conflict> {
     let has = |access| a.effect.access == access || b.effect.access == access;
     // A kernel that only reads may do so atomically.
     let may_be_atomic = a.is_kernel() && b.is_kernel() && has(Access::Atomics) && has(Access::Reads);
+    let may_only_read = !a.effect.surely_writes() && !b.effect.surely_writes();
     let surely_meet = a.at_least().zip(b.at_least()).is_some_and(|(a, b)| a.first_common(&b).is_some());
-    let certainty = if has(Access::Unknown) || has(Access::MayRead) || may_be_atomic {
+    let certainty = if has(Access::Unknown) || has(Access::MayRead) || may_be_atomic || may_only_read {
         Certainty::UnknownAccess
     } else if a.place.is_exact && b.place.is_exact {
         Certainty::Certain
