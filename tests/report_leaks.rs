@@ -86,6 +86,19 @@ fn a_clear_rise_is_new() {
 }
 
 #[test]
+fn one_lost_object_does_not_excuse_the_loss_of_a_whole_cache() {
+    let lab = lab();
+    let first = run(&lab, "", "cache forget-cache cache=60");
+    assert!(first.stderr.contains("no longer had 1 of the 61 handles"), "{}", first.stderr);
+    write_baseline(&lab, "", "cache forget-cache cache=60");
+    assert_statuses(
+        &lab,
+        "--baseline old.json",
+        &[("cache=2 forget-cache cache=60", 0), ("cache=61 forget-cache", 23)],
+    );
+}
+
+#[test]
 fn kept_objects_are_compared_as_totals_even_if_they_are_notes() {
     let lab = lab();
     for leaks in ["all", "lost"] {
@@ -135,6 +148,7 @@ fn a_generated_suppression_hides_one_thing() {
             ("test:b blur", 23),
             ("test:a[cpu] blur=50", 23),
             ("test:a[cpu] cache=50", 23),
+            ("test:a[cpu] cache forget-cache", 23),
         ],
     );
     let more = run(&lab, "--suppressions known.supp", "test:a[cpu] blur=50").stderr;

@@ -37,6 +37,8 @@ struct Traits {
     source: Option<String>,
     line: Option<u32>,
     amount: Amount,
+    /// Of a lost leak, which may have kept objects too.
+    lost: Option<u64>,
     processes: u64,
     is_kept: bool,
 }
@@ -90,9 +92,17 @@ impl Traits {
 
     /// More processes that each leak as much as before are no rise.
     fn has_risen_from(&self, earlier: &Traits) -> bool {
-        let each = |traits: &Traits| traits.amount.per_process(traits.processes);
-        self.amount.is_clear_rise_from(earlier.amount, LOST_MARGIN)
-            && each(self).is_clear_rise_from(each(earlier), LOST_MARGIN)
+        self.is_rise(self.amount, earlier, earlier.amount)
+    }
+
+    fn has_lost_more_than(&self, earlier: &Traits) -> bool {
+        let [now, before] = [self, earlier].map(|traits| traits.lost.map(|count| Amount { count, bytes: 0 }));
+        now.zip(before).is_some_and(|(now, before)| self.is_rise(now, earlier, before))
+    }
+
+    fn is_rise(&self, now: Amount, earlier: &Traits, before: Amount) -> bool {
+        now.is_clear_rise_from(before, LOST_MARGIN)
+            && now.per_process(self.processes).is_clear_rise_from(before.per_process(earlier.processes), LOST_MARGIN)
     }
 }
 
@@ -133,7 +143,10 @@ impl Baseline {
             } else if let Some(earlier) = earlier {
                 let has_risen = item.rule == Rule::Leak && traits[at].has_risen_from(earlier);
                 item.rise = has_risen.then(|| format!("the baseline has {}", words(item.kind, earlier.amount)));
-                item.in_baseline = !has_risen;
+                if !has_risen && traits[at].has_lost_more_than(earlier) {
+                    item.rise = earlier.lost.map(|lost| format!("the baseline has only {lost} lost"));
+                }
+                item.in_baseline = item.rise.is_none();
             }
         }
         mark_kept(items, &is_in_totals, &pairs, totals);
@@ -173,6 +186,7 @@ impl Baseline {
             source: sources.line(item.location()),
             line: item.location().and_then(|frame| frame.line),
             amount: Amount { count: item.count, bytes: item.bytes },
+            lost: (item.reach == Reach::Lost).then_some(item.lost),
             processes: item.processes,
             is_kept: item.reach.is_kept(),
         }
@@ -190,6 +204,7 @@ impl Baseline {
             source: earlier.source,
             line: location.and_then(|frame| frame.line),
             amount: Amount { count: earlier.count, bytes: earlier.bytes },
+            lost: earlier.lost,
             processes: earlier.processes,
             is_kept: earlier.reachable == Some(true) || earlier.unfinished,
         }

@@ -229,9 +229,12 @@ impl Collector {
         report
     }
 
-    /// A line that matches more objects in one process than its `max` hides none.
+    /// A line that matches more objects in one process than its `max` hides none, and one for kept objects hides no lost one.
     fn apply_limits_of_suppressions(&mut self) {
         let (mut matched, mut exceeded) = (FxHashMap::<_, u64>::default(), FxHashSet::default());
+        for slot in self.slots.iter_mut().filter(|slot| slot.leak.is_lost()) {
+            slot.hidden_by.retain(|&line| !self.suppressions.get(line).is_for_kept);
+        }
         for slot in &self.slots {
             let shares = || slot.item.iter().flat_map(|item| &item.shares);
             for (line, share) in slot.hidden_by.iter().flat_map(|&line| shares().map(move |share| (line, share))) {

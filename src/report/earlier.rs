@@ -27,6 +27,7 @@ pub struct EarlierFinding {
     pub stack: Vec<EarlierFrame>,
     pub source: Option<String>,
     pub reachable: Option<bool>,
+    pub lost: Option<u64>,
     #[serde(default)]
     pub count: u64,
     #[serde(default)]

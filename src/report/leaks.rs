@@ -19,6 +19,7 @@ pub struct LeakSum {
     handle: Option<u64>,
     labels: BTreeSet<String>,
     reach: Option<Reach>,
+    lost: u64,
     kept_in: Option<String>,
     retains: CallSums,
     releases: CallSums,
@@ -43,6 +44,7 @@ impl LeakSum {
         self.handle = self.handle.or(leak.handles.first().copied());
         self.labels.extend(leak.labels.iter().cloned());
         self.reach = Some(self.reach.unwrap_or(Reach::Kept).min(Reach::of(leak.reachable)));
+        self.lost = self.lost.saturating_add(leak.lost);
         if let (None, Some(global)) = (&self.kept_in, leak.kept_in) {
             self.kept_in = process.modules.get(&global.module).map(|module| {
                 let name = resolver.variable(module, global.address);
@@ -61,6 +63,10 @@ impl LeakSum {
         }
     }
 
+    pub fn is_lost(&self) -> bool {
+        self.reach == Some(Reach::Lost)
+    }
+
     /// Writes the message and the story of `item`, whose count is final. A sum of no leak is of a census.
     pub fn tell(&self, item: &mut Item) {
         let one = item.count == 1;
@@ -68,6 +74,7 @@ impl LeakSum {
         let reach = self.reach.unwrap_or(Reach::Unfinished);
         // What one process kept and a later one lost is told again.
         item.printed &= std::mem::replace(&mut item.reach, reach) == reach;
+        item.lost = self.lost;
         item.kept_in = self.kept_in.clone().filter(|_| item.reach == Reach::Kept);
         let objects = amount(item.kind, item.count, item.bytes) + &label_words(item);
         item.message = match item.reach {

@@ -162,6 +162,8 @@ pub struct Item {
     pub reach: Reach,
     /// The global variable through which the program had the handles.
     pub kept_in: Option<String>,
+    /// How many of the leaked objects are lost.
+    pub lost: u64,
     /// How it has outgrown the baseline, or the limit of a suppression.
     pub rise: Option<String>,
     /// A leak whose line leaked one object per process.
@@ -195,6 +197,7 @@ impl Item {
             labels: Vec::new(),
             reach: Reach::Unknown,
             kept_in: None,
+            lost: 0,
             rise: None,
             one_off: false,
             in_baseline: false,
@@ -239,6 +242,10 @@ impl Item {
         let handles = if self.kind.is_allocation() { "pointer" } else { "handle" };
         match (self.reach, &self.kept_in) {
             (Reach::Lost, _) if self.count == 1 => Some(format!("lost: the program no longer had the {handles}")),
+            // A stale copy often makes a few look kept, so only a minority is worth a number.
+            (Reach::Lost, _) if (1..self.count.div_ceil(2)).contains(&self.lost) => {
+                Some(format!("lost: the program no longer had {} of the {} {handles}s", self.lost, self.count))
+            }
             (Reach::Lost, _) => Some(format!("lost: the program no longer had every {handles}")),
             (Reach::Kept, Some(variable)) => Some(format!("kept in {variable}")),
             (Reach::Kept, None) => Some("kept by the program".to_owned()),

@@ -280,7 +280,7 @@ fn take_unfinished(
     let mut state = Unfinished::of(process, &process.facts.clone(), &mut collector.resolver);
     state.printed = process.preview == Preview::Printed;
     collector.report.alive_at_exit.add_census(&state.census);
-    let (origin, is_acceptable) = (&state.origin, knows_census && state.calls.is_empty());
+    let (origin, is_acceptable) = (&state.origin, knows_census && state.calls.is_empty() && state.crash.is_none());
     let reason = if process.fate == Some(Fate::TimedOut) {
         Some(format!("{origin} {}", state.how_it_ended()))
     } else if process.ended {
@@ -288,10 +288,9 @@ fn take_unfinished(
     } else if policy == Policy::Accept && is_acceptable {
         collector.take_census(process, &state.census);
         collector.report.accepted_processes += 1;
-        collector.report.unfinished.extend(state.crash.is_some().then_some(state));
         return None;
     } else if knows_census {
-        let is_curable = is_acceptable && policy == Policy::Offer && state.crash.is_none();
+        let is_curable = is_acceptable && policy == Policy::Offer;
         let cure = if process.is_conformance_suite() && state.crash.is_none() {
             "; if it crashed, --crash-stack shows where"
         } else if is_curable {

@@ -21,7 +21,10 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let mut lines = BTreeMap::<(Rule, Kind, String), &Item>::new();
     for &item in &items {
         for share in &item.shares {
-            lines.entry((item.rule, item.kind, patterns(item, &share.stack).join(CALLED_BY))).or_insert(item);
+            lines
+                .entry((item.rule, item.kind, patterns(item, &share.stack).join(CALLED_BY)))
+                .and_modify(|first| *first = if item.reach.is_kept() { first } else { item })
+                .or_insert(item);
         }
     }
     let unlimited = lines.keys().map(|(rule, kind, patterns)| format!("{}({}):{patterns}\n", rule.id(), kind.id()));
@@ -31,7 +34,8 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             format!(", max {}", count.saturating_add(count / 2).max(count.saturating_add(item.reach.margin().0)))
         });
         let (gap, comment) = (if at == 0 { "" } else { "\n" }, visible(&format!("{}: {}", item.place(), item.message)));
-        writeln!(out, "{gap}# {comment}\n{}({}{limit}):{patterns}", rule.id(), kind.id())?;
+        let kept = if item.reach.is_kept() { ", kept" } else { "" };
+        writeln!(out, "{gap}# {comment}\n{}({}{kept}{limit}):{patterns}", rule.id(), kind.id())?;
     }
     Ok(())
 }

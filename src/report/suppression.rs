@@ -1,4 +1,4 @@
-//! One line of a suppression file: `RULE:PATTERN`, or `RULE(KIND, max N):PATTERN < CALLER < ...`.
+//! One line of a suppression file: `RULE:PATTERN`, or `RULE(KIND, kept, max N):PATTERN < CALLER < ...`.
 
 use super::pattern::matches;
 use super::words::shortened;
@@ -17,6 +17,8 @@ pub struct Suppression {
     kind: Option<Kind>,
     /// The most leaked objects of one process that it hides.
     pub limit: Option<u64>,
+    /// It hides no leak that is lost.
+    pub is_for_kept: bool,
     /// Innermost first. Never empty.
     pub patterns: Vec<String>,
 }
@@ -37,9 +39,9 @@ impl Suppression {
             None => (head.as_str(), None),
         };
         let rules = rules_named(rule)?;
-        let (kind, limit) = parse_terms(terms.unwrap_or_default())?;
-        if limit.is_some() && rules != [Rule::Leak] {
-            return Err("max counts leaked objects, so it is only for the rule leak".to_owned());
+        let (kind, limit, is_for_kept) = parse_terms(terms.unwrap_or_default())?;
+        if (limit.is_some() || is_for_kept) && rules != [Rule::Leak] {
+            return Err("max and kept are only for the rule leak".to_owned());
         }
         // Without brackets the separator is ordinary text, as in the name of a test.
         let patterns: Vec<_> = match terms {
@@ -49,7 +51,7 @@ impl Suppression {
         if patterns.iter().any(String::is_empty) {
             return Err("the pattern after the colon is missing; write * to match everything".to_owned());
         }
-        Ok(Some(Suppression { line: number, head, rules, kind, limit, patterns }))
+        Ok(Some(Suppression { line: number, head, rules, kind, limit, is_for_kept, patterns }))
     }
 
     pub fn covers(&self, rule: Rule, kind: Kind) -> bool {
@@ -83,12 +85,15 @@ fn rules_named(name: &str) -> Result<Vec<Rule>, String> {
 }
 
 /// What stands in the brackets.
-fn parse_terms(terms: &str) -> Result<(Option<Kind>, Option<u64>), String> {
-    let (mut kind, mut limit) = (None, None);
+fn parse_terms(terms: &str) -> Result<(Option<Kind>, Option<u64>, bool), String> {
+    let (mut kind, mut limit, mut is_for_kept) = (None, None, false);
     for term in terms.split(',').map(str::trim).filter(|term| !matches!(*term, "" | "*")) {
         let is_repeated = if let Some(number) = term.strip_prefix("max") {
             let number = number.trim_start_matches([' ', '\t', '=']).parse();
             limit.replace(number.map_err(|_| "expected a whole number after max")?).is_some()
+        } else if term == "kept" {
+            is_for_kept = true;
+            false
         } else if let Some(named) = Kind::ALL.into_iter().find(|kind| kind.id() == term) {
             kind.replace(named).is_some()
         } else {
@@ -99,5 +104,5 @@ fn parse_terms(terms: &str) -> Result<(Option<Kind>, Option<u64>), String> {
             return Err("a line takes one kind and one max; write another line for the other".to_owned());
         }
     }
-    Ok((kind, limit))
+    Ok((kind, limit, is_for_kept))
 }

@@ -84,6 +84,9 @@ pub struct Leak {
     /// Whether the program's memory still had every one of the handles. `None` if that is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reachable: Option<bool>,
+    /// How many of them it no longer had.
+    #[serde(default)]
+    pub lost: u64,
     /// The global variable through which it had the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_in: Option<Global>,

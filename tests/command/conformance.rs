@@ -141,6 +141,7 @@ fn a_traced_process_gives_the_stack_of_its_crash() {
         return eprintln!("skipped: this machine forbids ptrace");
     }
     untraced.assert_clean();
+    assert_eq!(run(&lab, "--crash-stack --allow-unfinished", "./test_api crashes; true").status, Some(24));
     for (test, signal, innermost, tag) in [
         ("crashes", libc::SIGSEGV, &["compare", "test_crashes"][..], "crash"),
         ("crashes_on_a_worker", libc::SIGSEGV, &["compare", "work"], "crash"),

@@ -106,6 +106,7 @@ impl Group {
             handles: self.objects.into_iter().map(|(_, handle)| handle).collect(),
             labels: self.labels.into_iter().collect(),
             reachable: None,
+            lost: 0,
             kept_in: None,
         }
     }

@@ -51,7 +51,7 @@ pub fn note_kept(graph: &Graph, moment: Moment) {
     look_for(graph, owned.map(|(handle, _, _)| handle).collect(), moment);
 }
 
-/// Fills in `reachable` and `kept_in`.
+/// Fills in `reachable`, `lost` and `kept_in`.
 pub fn judge(graph: &Graph, leaks: &mut [Leak]) {
     if leaks.is_empty() {
         return;
@@ -61,7 +61,8 @@ pub fn judge(graph: &Graph, leaks: &mut [Leak]) {
     let Some(verdicts) = VERDICTS.lock().take() else { return };
     for leak in leaks.iter_mut().filter(|leak| !leak.handles.is_empty()) {
         let each = || leak.handles.iter().map(|&handle| verdicts.by_handle.get(&(handle as usize)).copied());
-        if each().any(|verdict| verdict.is_none()) {
+        leak.lost = each().filter(Option::is_none).count() as u64;
+        if leak.lost > 0 {
             leak.reachable = Some(false);
         } else if each().all(|verdict| matches!(verdict, Some(Verdict::Kept(_)))) {
             if let Some(Some(Verdict::Kept(global))) = each().next() {

@@ -26,6 +26,8 @@ pub struct Roots {
     /// Blocks that are not the program's, though it may point to them.
     pub foreign_blocks: Vec<usize>,
     pub has_python: bool,
+    /// The program's `malloc` is not the C library's.
+    pub has_other_malloc: bool,
     /// Java's heap has garbage, and references that are no pointers.
     pub has_java: bool,
 }
@@ -59,6 +61,8 @@ fn is_c_library(name: &[u8]) -> bool {
 fn classify_modules(roots: &mut Roots) -> Vec<Module> {
     let callers = stack::calling_modules();
     let (mut all, mut is_before_drivers) = (Vec::new(), true);
+    roots.has_other_malloc =
+        modules::find_map(|image| image.exports(c"malloc").then(|| is_c_library(image.file_name()))) != Some(true);
     modules::find_map(|image| {
         let is_plumbing = stack::is_plumbing(&image);
         let is_caller = callers.contains(&image.start());

@@ -64,7 +64,7 @@ fn try_run(handles: &[usize], objects: Vec<usize>, moment: Moment) -> Option<Out
     let roots = roots::find(&mut memory, &mappings, moment)?;
     let sample = objects.iter().step_by(objects.len() / SAMPLED_OBJECTS + 1);
     let dispatch_tables = sample.filter_map(|&object| memory.word(object)).filter(|&table| table >= PAGE).collect();
-    let blocks = Blocks::new(&mappings, roots.excluded, objects, roots.has_python);
+    let blocks = Blocks::new(&mappings, roots.excluded, objects, roots.has_python, roots.has_other_malloc);
     let mut missing: FxHashMap<_, _> = handles.iter().map(|&handle| (handle, handle)).collect();
     if roots.has_python {
         missing.extend(handles.iter().map(|&handle| (python_pools::as_integer(handle), handle)));

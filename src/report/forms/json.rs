@@ -70,6 +70,7 @@ fn finding(report: &Report, item: &Item, sources: &mut Sources) -> Value {
         "labels": item.labels,
         "reachable": matches!(item.reach, Reach::Lost | Reach::Kept).then_some(item.reach == Reach::Kept),
         "kept_in": item.kept_in,
+        "lost": (item.reach == Reach::Lost).then_some(item.lost),
         "unfinished": item.reach == Reach::Unfinished,
         "one_off": item.one_off,
         "in_baseline": item.in_baseline,
