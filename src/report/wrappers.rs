@@ -118,9 +118,10 @@ fn is_installed_python(frame: &Frame) -> bool {
     frame.file.as_ref().is_some_and(|file| folders.iter().any(|folder| file.contains(folder)))
 }
 
-/// A function that a package made with `exec`, as tinygrad does for each entry point.
+/// A function that a package made with `exec`, as tinygrad does for each entry point and pyopencl for each kernel.
 fn is_generated_python(frame: &Frame) -> bool {
-    frame.file.as_deref() == Some("<string>") && frame.function.as_deref() != Some("<module>")
+    let is_generated = |file: &str| file == "<string>" || file.starts_with("<generated: ");
+    frame.file.as_deref().is_some_and(is_generated) && frame.function.as_deref() != Some("<module>")
 }
 
 /// Bindings and run-time loaders name a function after the entry point that it calls.
@@ -166,6 +167,7 @@ mod tests {
         for file in [
             "third_party/CL/cl2.hpp",
             "opencl.hpp",
+            "<generated: 'pyopencl invoker for 'sum'-5ac9'>",
             "/opt/gcc/bin/../include/c++/14/bits/unique_ptr.h",
             "/home/u/.cargo/registry/src/index/opencl3-0.12.1/src/memory.rs",
             "/src/app/vendor/cl3/src/memory.rs",
