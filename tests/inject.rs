@@ -152,6 +152,20 @@ fn a_handler_that_raises_the_signal_again_is_not_blamed() {
 }
 
 #[test]
+fn a_crash_in_an_exit_handler_counts_although_a_command_is_pending() {
+    let (lab, program) = ways();
+    let run = inject(&lab, &["--call", "Marker"], &program, &["exit-handler"]);
+    assert_eq!(of_rule(&run, "crash")["location"]["line"], line_of("ways.c", "at exit"), "{}", run.stderr);
+}
+
+#[test]
+fn a_usual_leak_does_not_excuse_another_from_its_line() {
+    let (lab, program) = ways();
+    let run = inject(&lab, &["--call", "Marker"], &program, &["helper"]);
+    assert_eq!((run.status, run.rules()), (Some(23), vec!["leak"]), "{}", run.stderr);
+}
+
+#[test]
 fn the_processes_of_a_suite_share_one_report() {
     let (lab, program) = ways();
     let suite = "for way in allocates aborts loops allocates; do \"$0\" $way; done; true";

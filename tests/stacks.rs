@@ -68,8 +68,7 @@ fn assert_as_the_system_sees_it(lab: &Lab, program: &Path, argument: &str) {
         let differing: Vec<_> = ours.split(' ').zip(theirs.split(' ')).filter(|(a, b)| a != b).collect();
         ours.len().abs_diff(theirs.len()) <= 1 && matches!(differing[..], [(a, b)] if one_on(b).as_deref() == Some(a))
     };
-    // qemu returns from a handler through code that is in no file, where both stacks end.
-    if argument == "signals" && common::emulated().is_none() {
+    if argument == "signals" {
         let all_same = ours.iter().zip(&theirs).all(|(a, b)| a.1 == b.1 && is_same(a.0, b.0));
         assert!(ours.len() == theirs.len() && all_same, "{ours:#?}\n{theirs:#?}");
     } else {

@@ -64,7 +64,7 @@ impl Guard {
     pub fn start(&mut self, asan: Option<Asan>) {
         self.barriers.asan = asan;
         if !copies::are_possible() {
-            self.give_way("the system has no process_vm_readv");
+            self.give_way("the system gives no safe way to copy memory");
         }
     }
 

@@ -164,7 +164,9 @@ impl Resolver {
     fn interpret(&mut self, site: &Site, mut frames: Vec<Frame>) -> Stack {
         if site.call == SiteId::HOST_CALL && !frames.is_empty() {
             // What led from the access to the layer: a sanitizer's report, or else the return from a signal handler.
-            frames.drain(..frames.iter().take_while(|frame| is_sanitizer(frame)).count().max(1));
+            let has_return =
+                ["libc.so", "libc-2.", "libpthread", "vdso"].iter().any(|name| frames[0].module.contains(name));
+            frames.drain(..frames.iter().take_while(|frame| is_sanitizer(frame)).count().max(has_return.into()));
         }
         let on_main_thread = frames.iter().any(|frame| is_named(frame, "main") || is_named(frame, "__libc_start_main"));
         let rust_test = rust_test(&frames);

@@ -91,7 +91,13 @@ impl Walker {
         let current = |guard: Guard| guards.contains(&guard) || process.images.still_loaded(&guard);
         let place = match self.known.get(&address) {
             Some(place) if place.guard.is_none_or(current) => *place,
-            _ => self.learn(process, address)?,
+            _ => self.learn(process, address).or_else(|| {
+                cpu::is_signal_return(address).then_some(ReturnAddress {
+                    frame: None,
+                    rule: Rule::Unusual,
+                    guard: None,
+                })
+            })?,
         };
         guards.extend(place.guard.filter(|guard| !guards.contains(guard)));
         match place.frame {

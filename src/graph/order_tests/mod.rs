@@ -142,7 +142,7 @@ impl Player {
                 graph.bind(op, Target::Kernel(work.named[0]), 0, objects.memory[on.memory], |_| {
                     ArgumentType::Undisclosed
                 });
-                work.items = WorkItems { first: on.elements.start, count: on.elements.len(), has_other_offsets: false };
+                work.items = WorkItems { first: on.elements.start, count: on.elements.len(), ..WorkItems::default() };
             }
         }
         let ticket = graph.enqueue(op, &work).unwrap();

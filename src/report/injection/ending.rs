@@ -51,9 +51,10 @@ impl Judge<'_> {
             _ => None,
         };
         let was_exiting_under_work = !process.ended && !process.unless_ended.is_empty();
+        let crashed_at = state.crash.as_ref().and_then(|crash| crash.stack.user_frame());
         let verdict = match signal {
             // A driver that is unloaded under its work crashes in some runs. That is a `pending-at-exit`.
-            Some(_) if was_exiting_under_work => None,
+            Some(_) if was_exiting_under_work && !crashed_at.is_some_and(|frame| self.is_programs(frame)) => None,
             Some(signal) => Some(self.crash(signal, &state)),
             None if end == Some(End::TimedOut) => Some(self.hang(&state)),
             None => self.ignored(process),
@@ -65,7 +66,7 @@ impl Judge<'_> {
         if !process.ended && signal.is_none() && verdict.is_none() {
             collector.take_deadlocks(process, matches!(self.run.ending.program, Some(End::Exited(_))));
         }
-        let is_understood = process.ended || signal.is_some() || verdict.is_some();
+        let is_understood = process.ended || verdict.is_some();
         verdict.into_iter().for_each(|verdict| self.report(verdict, process, collector));
         is_understood
     }
@@ -79,9 +80,12 @@ impl Judge<'_> {
         let mut steps: Vec<_> = crashed.chain(calls(state)).collect();
         let said = lines().next().map(|line| format!("its last output: {}", shortened(line, 200)));
         steps.extend(said.map(|text| Told { text, stack: Arc::default() }));
+        let may_be_drivers = state.calls.iter().any(|call| call.call == "clSetUserEventStatus");
+        let doubt = may_be_drivers.then(|| "some drivers crash when a user event is set to an error".to_owned());
+        steps.extend(doubt.map(|text| Told { text, stack: Arc::default() }));
         let message =
             format!("signal {signal} ({}) ended the program after {}", describe_signal(signal), self.failure());
-        Verdict { rule: Rule::Crash, message, is_uncertain: is_deliberate, steps }
+        Verdict { rule: Rule::Crash, message, is_uncertain: is_deliberate || may_be_drivers, steps }
     }
 
     fn hang(&self, state: &Unfinished) -> Verdict {
@@ -90,7 +94,8 @@ impl Judge<'_> {
             stack: unset.stack.clone(),
         });
         let seconds = self.run.time_limit.as_secs_f32();
-        let message = format!("the program had not ended within {seconds} s, after {}", self.failure());
+        let message =
+            format!("the program had not ended within {seconds} s, after {}; --timeout allows longer", self.failure());
         let is_uncertain = self.run.is_limit_tight && state.unset_events.is_empty();
         Verdict { rule: Rule::Hang, message, is_uncertain, steps: calls(state).chain(unset).collect() }
     }
@@ -102,14 +107,18 @@ impl Judge<'_> {
         is_ignored.then_some(Verdict { rule: Rule::IgnoredFailure, message, is_uncertain: false, steps: Vec::new() })
     }
 
+    /// Not a driver or a kernel, which may have lines too.
+    fn is_programs(&self, frame: &Frame) -> bool {
+        self.injected.stack.frames.iter().any(|own| own.module == frame.module)
+    }
+
     fn failure(&self) -> String {
         format!("{} had failed", self.injected.stack.call)
     }
 
     fn report(&self, verdict: Verdict, process: &mut Process, collector: &mut Collector) {
         let Verdict { rule, message, is_uncertain, mut steps } = verdict;
-        // Not a driver or a kernel, which may have lines too.
-        let is_programs = |frame: &Frame| self.injected.stack.frames.iter().any(|own| own.module == frame.module);
+        let is_programs = |frame: &Frame| self.is_programs(frame);
         let is_wait = |step: &Told| !step.stack.call.starts_with("clCreateUserEvent");
         let begins_there = |step: &Told| is_wait(step) && step.stack.user_frame().is_some_and(is_programs);
         let passes_there = |step: &Told| is_wait(step) && step.stack.own_frames().any(is_programs);

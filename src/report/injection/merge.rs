@@ -1,7 +1,7 @@
 //! Makes one finding of the same one in many runs, and one note of all that was merely left at exit.
 
 use super::giving_up::{Departure, Habits, Manner};
-use super::usual::{Key, Usual, key};
+use super::usual::{Key, LeakedByLine, Usual, key};
 use crate::options::Options;
 use crate::report::model::{Injected, Item, Told};
 use crate::report::words::counted;
@@ -24,6 +24,8 @@ struct Merged {
     /// As the process with the lowest rank had it, so that its counts are those of one run.
     item: Item,
     rank: Rank,
+    /// The most that a process with this finding leaked from its line.
+    leaked_at_line: u64,
     occurrences: Vec<(Rank, Arc<Injected>)>,
 }
 
@@ -44,17 +46,23 @@ impl Merger {
         departure: Departure,
         items: Vec<Item>,
         hidden: &[Item],
+        leaked: &LeakedByLine,
     ) {
         self.habits.count(&departure);
         self.suppressed.extend(hidden.iter().map(key));
         for item in items {
             let (severity, is_kept) = (Reverse(item.severity), item.reach.is_kept());
             let rank = Rank { severity, manner: departure.manner, is_kept, run };
+            let leaked_at_line = leaked.at_line_of(&item);
             let Some(merged) = self.findings.get_mut(&key(&item)) else {
-                self.findings.insert(key(&item), Merged { item, rank, occurrences: vec![(rank, injected.clone())] });
+                self.findings.insert(
+                    key(&item),
+                    Merged { item, rank, leaked_at_line, occurrences: vec![(rank, injected.clone())] },
+                );
                 continue;
             };
             merged.occurrences.push((rank, injected.clone()));
+            merged.leaked_at_line = merged.leaked_at_line.max(leaked_at_line);
             if rank < merged.rank {
                 (merged.item, merged.rank) = (item, rank);
             }
@@ -66,7 +74,7 @@ impl Merger {
     }
 
     pub fn leave_out(&mut self, usual: &Usual) {
-        self.findings.retain(|_, merged| !usual.has(&merged.item, merged.item.count));
+        self.findings.retain(|_, merged| !usual.has(&merged.item, merged.leaked_at_line));
     }
 
     pub fn suppressed(&self) -> u64 {

@@ -174,6 +174,7 @@ impl Campaign {
         let (report, mut suppressed) = collector.take_report();
         collector.forget_processes();
         let mut items = report.items;
+        let leaked = usual::LeakedByLine::of(&items);
         // It says better why the program hung.
         let explains_hang = items.iter().chain(&suppressed).any(|item| item.rule == Rule::AbandonedUserEvent);
         for items in [&mut items, &mut suppressed] {
@@ -181,7 +182,7 @@ impl Campaign {
             items.retain(|item| !(is_unavoidable(item, &injected) || item.rule == Rule::Hang && explains_hang));
         }
         let departure = Departure::of(&mut process, &failure, &items, &mut collector.resolver);
-        self.merger.add(run.number, &injected, departure, items, &suppressed);
+        self.merger.add(run.number, &injected, departure, items, &suppressed, &leaked);
         self.report.weakened.extend(report.weakened);
         report.incomplete
     }

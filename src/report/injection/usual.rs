@@ -21,6 +21,24 @@ fn line(item: &Item) -> Line {
     (item.kind, item.blamed.stack.location().map(source_line))
 }
 
+/// How many objects one process leaked from each line, by any stack.
+pub struct LeakedByLine(FxHashMap<Line, u64>);
+
+impl LeakedByLine {
+    pub fn of(items: &[Item]) -> LeakedByLine {
+        let mut leaked = FxHashMap::<Line, u64>::default();
+        for item in items.iter().filter(|item| item.rule == Rule::Leak) {
+            let count = leaked.entry(line(item)).or_default();
+            *count = count.saturating_add(item.count);
+        }
+        LeakedByLine(leaked)
+    }
+
+    pub fn at_line_of(&self, item: &Item) -> u64 {
+        self.0.get(&line(item)).copied().unwrap_or(0)
+    }
+}
+
 pub struct Usual {
     pub end: Option<End>,
     /// The most that one process had.
@@ -57,15 +75,10 @@ impl Usual {
 
     /// `items` are those of one process.
     pub fn leave_out(&self, items: &mut Vec<Item>) {
-        let mut leaked = FxHashMap::<Line, u64>::default();
-        for item in items.iter().filter(|item| item.rule == Rule::Leak) {
-            let count = leaked.entry(line(item)).or_default();
-            *count = count.saturating_add(item.count);
-        }
-        items.retain(|item| !self.has(item, leaked.get(&line(item)).copied().unwrap_or(0)));
+        let leaked = LeakedByLine::of(items);
+        items.retain(|item| !self.has(item, leaked.at_line_of(item)));
     }
 
-    /// `leaked_at_line` counts the objects that the item's process leaked from its line, by any stack.
     pub fn has(&self, item: &Item, leaked_at_line: u64) -> bool {
         match self.counts.get(&key(item)) {
             Some(&most) => item.rule != Rule::Leak || item.reach.is_kept() || item.count <= most,

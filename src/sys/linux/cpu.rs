@@ -92,6 +92,13 @@ pub fn without_signature(address: usize) -> usize {
     address
 }
 
+/// Whether the code at `address` returns from a signal handler. qemu keeps that code in no file.
+pub fn is_signal_return(address: usize) -> bool {
+    const MOV_X8_RT_SIGRETURN_AND_SVC: u64 = 0xd400_0001_d280_1168;
+    let code = || super::memory::read(std::slice::from_ref(&(address..address.saturating_add(8))));
+    cfg!(target_arch = "aarch64") && code().is_some_and(|code| code == MOV_X8_RT_SIGRETURN_AND_SVC.to_le_bytes())
+}
+
 /// Defines `$name`, which calls `$first` and then goes on to the function at the address that it returns. Both
 /// find three arguments as they were, and the second the return address too.
 macro_rules! call_first {

@@ -3,7 +3,6 @@
 use super::file::path_from_bytes;
 use super::thread::{keeping_errno, without_cancellation};
 use std::ffi::c_void;
-use std::io::Read;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
@@ -34,10 +33,12 @@ pub fn read_into(pieces: &[Range<usize>], bytes: &mut [u8]) -> std::io::Result<u
     let read = unsafe {
         libc::syscall(libc::SYS_process_vm_readv, thread, &local, 1usize, remote.as_ptr(), remote.len(), 0usize)
     };
-    bytes_moved(read).or_else(|_| without_cancellation(|| read_through_pipe(pieces, bytes)))
+    let to = bytes.as_mut_ptr() as usize;
+    // SAFETY: those are the bytes of `bytes`.
+    bytes_moved(read).or_else(|_| unsafe { copy_through_pipe(pieces, to..to + bytes.len()) })
 }
 
-fn bytes_moved(result: libc::c_long) -> std::io::Result<usize> {
+pub(super) fn bytes_moved(result: libc::c_long) -> std::io::Result<usize> {
     usize::try_from(result).or_else(|_| {
         let error = std::io::Error::last_os_error();
         if error.raw_os_error() == Some(libc::EFAULT) { Ok(0) } else { Err(error) }
@@ -45,23 +46,34 @@ fn bytes_moved(result: libc::c_long) -> std::io::Result<usize> {
 }
 
 /// For emulators and sandboxes that lack `process_vm_readv`. It is several times slower.
-fn read_through_pipe(pieces: &[Range<usize>], bytes: &mut [u8]) -> std::io::Result<usize> {
-    let (mut reader, writer) = std::io::pipe()?;
-    let mut done = 0;
-    for mut rest in pieces.iter().cloned() {
-        while !rest.is_empty() {
-            // Any pipe has room for a page, so the write does not block.
-            let length = rest.len().min(SMALLEST_PAGE - rest.start % SMALLEST_PAGE).min(bytes.len() - done);
-            // SAFETY: the kernel only reads, and checks the address. The raw call keeps AddressSanitizer out.
-            let moved = bytes_moved(unsafe { libc::syscall(libc::SYS_write, writer.as_raw_fd(), rest.start, length) })?;
-            if moved == 0 {
-                return Ok(done);
+///
+/// # Safety
+/// The bytes of `to` may be overwritten.
+pub(super) unsafe fn copy_through_pipe(pieces: &[Range<usize>], to: Range<usize>) -> std::io::Result<usize> {
+    without_cancellation(|| {
+        let (reader, writer) = std::io::pipe()?;
+        let mut done = 0;
+        for mut rest in pieces.iter().cloned() {
+            while !rest.is_empty() {
+                // Any pipe has room for a page, so the write does not block.
+                let length = rest.len().min(SMALLEST_PAGE - rest.start % SMALLEST_PAGE).min(to.len() - done);
+                // SAFETY: the kernel checks both addresses, and writes only to `to`. The raw calls keep
+                // AddressSanitizer out.
+                let moved = unsafe {
+                    match bytes_moved(libc::syscall(libc::SYS_write, writer.as_raw_fd(), rest.start, length))? {
+                        0 => 0,
+                        sent => bytes_moved(libc::syscall(libc::SYS_read, reader.as_raw_fd(), to.start + done, sent))?,
+                    }
+                };
+                done += moved;
+                if moved < length || moved == 0 {
+                    return Ok(done);
+                }
+                rest.start += moved;
             }
-            reader.read_exact(&mut bytes[done..done + moved])?;
-            (done, rest.start) = (done + moved, rest.start + moved);
         }
-    }
-    Ok(done)
+        Ok(done)
+    })
 }
 
 pub fn resident_bytes() -> Option<u64> {
@@ -185,6 +197,11 @@ mod tests {
         assert_eq!(unsafe { libc::mprotect((start + 2 * page) as *mut c_void, page, libc::PROT_NONE) }, 0);
         let pieces = [start + 5..start + 9, start + 100..start + 2 * page, start + 2 * page..start + 2 * page + 1];
         let expected = [&map[5..9], &map[100..2 * page]].concat();
+        fn read_through_pipe(pieces: &[Range<usize>], bytes: &mut [u8]) -> std::io::Result<usize> {
+            let to = bytes.as_mut_ptr() as usize;
+            // SAFETY: those are the bytes of `bytes`.
+            unsafe { copy_through_pipe(pieces, to..to + bytes.len()) }
+        }
         for read in [read_into, read_through_pipe] {
             let mut bytes = vec![0; expected.len() + 1];
             let length = read(&pieces, &mut bytes).unwrap();

@@ -1,6 +1,6 @@
 //! Protecting, copying and mirroring memory that is not the layer's own.
 
-use super::memory::page_size;
+use super::memory::{self, page_size};
 use std::ffi::c_void;
 use std::ops::Range;
 
@@ -49,7 +49,14 @@ pub unsafe fn copy(mut from: usize, mut to: usize, mut len: usize) -> bool {
                 moved => moved,
             }
         };
-        let Ok(moved @ 1..) = usize::try_from(moved) else { return false };
+        // SAFETY: the caller's promise.
+        let through_pipe = |_| unsafe {
+            memory::copy_through_pipe(
+                std::slice::from_ref(&(from..from.saturating_add(len))),
+                to..to.saturating_add(len),
+            )
+        };
+        let Ok(moved @ 1..) = memory::bytes_moved(moved).or_else(through_pipe) else { return false };
         (from, to, len) = (from + moved, to + moved, len - moved);
     }
     true

@@ -92,6 +92,25 @@ static int warms_up(void)
     return failed;
 }
 
+/* One helper makes an object that lives for good, and one that an error path loses. */
+static int shares_a_helper(void)
+{
+    static cl_mem volatile for_good;
+    cl_mem temporary = (for_good = buffer()) ? buffer() : NULL;
+    if (!temporary || mark())
+        return 1;
+    return clReleaseMemObject(temporary);
+}
+
+static int is_exiting_early;
+static volatile int *volatile nowhere;
+
+static void crash_at_exit(void)
+{
+    if (is_exiting_early)
+        *nowhere = 1; // at exit
+}
+
 static void raise_again(int number)
 {
     signal(number, SIG_DFL);
@@ -111,6 +130,7 @@ int main(int argc, char **argv)
 {
     int failed = 0;
 #define IS(name) (argc > 1 && !strcmp(argv[1], name))
+    atexit(crash_at_exit);
     setup();
     if (IS("loops"))
         failed = loops();
@@ -134,6 +154,16 @@ int main(int argc, char **argv)
         clReleaseMemObject(data);
         if (mark())
             return teardown_without_waiting() + atoi(argv[2]);
+    }
+    if (IS("helper"))
+        failed = shares_a_helper();
+    if (IS("exit-handler")) {
+        cl_mem data = new_buffer(ctx);
+        CHECK(clEnqueueCopyBuffer(queue, data, data, 0, 64, 64, 0, NULL, NULL));
+        clReleaseMemObject(data);
+        is_exiting_early = mark();
+        if (is_exiting_early)
+            exit(1);
     }
     if (IS("handler"))
         crashes_under_handler();

@@ -15,8 +15,13 @@ static FRAME void leak(void)
     for (int i = first; i < count; i++) {
         Dl_info info;
         struct link_map *file;
-        if (!dladdr1(addresses[i], &info, (void **)&file, RTLD_DL_LINKMAP))
+        if (!dladdr1(addresses[i], &info, (void **)&file, RTLD_DL_LINKMAP)) {
+#ifdef __aarch64__
+            if (*(unsigned *)addresses[i] == 0xd2801168) /* qemu's return from a signal handler */
+                continue;
+#endif
             break;
+        }
         printf("%s+%lu ", basename(info.dli_fname), (unsigned long)addresses[i] - file->l_addr);
     }
     printf("\n");
