@@ -43,8 +43,6 @@ pub struct Blocks {
     /// The addresses of OpenCL objects, sorted. Their blocks are the driver's.
     objects: Vec<usize>,
     has_python: bool,
-    /// Memory of an unknown allocator may then be the program's although it has an OpenCL object.
-    has_other_malloc: bool,
 }
 
 impl Blocks {
@@ -54,11 +52,10 @@ impl Blocks {
         mut excluded: Vec<Range<usize>>,
         mut objects: Vec<usize>,
         has_python: bool,
-        has_other_malloc: bool,
     ) -> Blocks {
         excluded.sort_unstable_by_key(|range| range.start);
         objects.sort_unstable();
-        let mut blocks = Blocks { regions: Vec::new(), objects, has_python, has_other_malloc };
+        let mut blocks = Blocks { regions: Vec::new(), objects, has_python };
         let mut excluded = excluded.into_iter().peekable();
         for mapping in
             mappings.iter().filter(|mapping| mapping.is_readable && mapping.is_writable && mapping.is_private)
@@ -131,8 +128,7 @@ impl Blocks {
         }
         let block = Block { range: part.start..end, owner: part.owner.take()? };
         let next_object = self.objects.get(self.objects.partition_point(|&object| object < block.range.start));
-        let may_be_shared = block.owner == Owner::Unknown && self.has_other_malloc;
-        let is_object = !may_be_shared && next_object.is_some_and(|&object| object < end);
+        let is_object = block.owner != Owner::Unknown && next_object.is_some_and(|&object| object < end);
         (!is_object).then_some(block)
     }
 }

@@ -25,9 +25,11 @@ pub struct Roots {
     pub excluded: Vec<Range<usize>>,
     /// Blocks that are not the program's, though it may point to them.
     pub foreign_blocks: Vec<usize>,
+    /// The program's modules, and those that are neither its own nor a loader, a layer or a runtime. Both are sorted,
+    /// and empty if pointers to them say nothing about whose memory it is.
+    pub own_modules: Vec<Range<usize>>,
+    pub other_modules: Vec<Range<usize>>,
     pub has_python: bool,
-    /// The program's `malloc` is not the C library's.
-    pub has_other_malloc: bool,
     /// Java's heap has garbage, and references that are no pointers.
     pub has_java: bool,
 }
@@ -49,6 +51,7 @@ struct Module {
     /// Its thread-local index, and the size of its block.
     locals: Option<(usize, usize)>,
     is_driver: bool,
+    is_plumbing: bool,
     is_this_code: bool,
 }
 
@@ -61,8 +64,6 @@ fn is_c_library(name: &[u8]) -> bool {
 fn classify_modules(roots: &mut Roots) -> Vec<Module> {
     let callers = stack::calling_modules();
     let (mut all, mut is_before_drivers) = (Vec::new(), true);
-    roots.has_other_malloc =
-        modules::find_map(|image| image.exports(c"malloc").then(|| is_c_library(image.file_name()))) != Some(true);
     modules::find_map(|image| {
         let is_plumbing = stack::is_plumbing(&image);
         let is_caller = callers.contains(&image.start());
@@ -85,6 +86,7 @@ fn classify_modules(roots: &mut Roots) -> Vec<Module> {
             data: image.variables().collect(),
             locals: image.thread_locals(),
             is_driver: is_driver || is_plumbing || is_java,
+            is_plumbing,
             is_this_code: image.is_this_code(),
         });
         None::<()>
@@ -113,6 +115,15 @@ pub fn find(memory: &mut Memory, mappings: &[Mapping], moment: Moment) -> Option
         }
     }
     modules.sort_unstable_by_key(|module| module.extent.start);
+    // A replaced `malloc` mixes everybody's blocks.
+    let has_usual_malloc = modules::find_map(|image| image.exports(c"malloc").then(|| is_c_library(image.file_name())));
+    for module in modules.iter().filter(|module| !module.is_plumbing && has_usual_malloc == Some(true)) {
+        match module.side {
+            Side::Program => roots.own_modules.push(module.extent.clone()),
+            Side::Other => roots.other_modules.push(module.extent.clone()),
+            Side::Runtime => {}
+        }
+    }
     for thread in thread_memory::all()? {
         roots.add_thread(memory, mappings, &modules, &thread, moment);
     }

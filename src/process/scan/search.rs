@@ -12,6 +12,7 @@ use std::ops::Range;
 
 /// Larger blocks are mostly numbers, so they wait until the others are done.
 const LARGE: usize = 256 << 10;
+const LARGEST_DRIVER_ARENA: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct Outcome {
@@ -48,7 +49,10 @@ struct Search {
     dispatch_tables: FxHashSet<usize>,
     leads: VecDeque<Lead>,
     large: Vec<(Range<usize>, Origin)>,
-    doubtful: Vec<(Range<usize>, Origin)>,
+    /// The memory of unknown allocators, which waits for the end.
+    doubtful: Vec<Range<usize>>,
+    own_modules: Vec<Range<usize>>,
+    other_modules: Vec<Range<usize>>,
     is_in_doubt: bool,
     outcome: Outcome,
 }
@@ -64,7 +68,7 @@ fn try_run(handles: &[usize], objects: Vec<usize>, moment: Moment) -> Option<Out
     let roots = roots::find(&mut memory, &mappings, moment)?;
     let sample = objects.iter().step_by(objects.len() / SAMPLED_OBJECTS + 1);
     let dispatch_tables = sample.filter_map(|&object| memory.word(object)).filter(|&table| table >= PAGE).collect();
-    let blocks = Blocks::new(&mappings, roots.excluded, objects, roots.has_python, roots.has_other_malloc);
+    let blocks = Blocks::new(&mappings, roots.excluded, objects, roots.has_python);
     let mut missing: FxHashMap<_, _> = handles.iter().map(|&handle| (handle, handle)).collect();
     if roots.has_python {
         missing.extend(handles.iter().map(|&handle| (python_pools::as_integer(handle), handle)));
@@ -79,7 +83,9 @@ fn try_run(handles: &[usize], objects: Vec<usize>, moment: Moment) -> Option<Out
         dispatch_tables,
         leads: VecDeque::new(),
         large: Vec::new(),
-        doubtful: roots.doubtful.into_iter().map(|stack| (stack, Origin::Through(None))).collect(),
+        doubtful: Vec::new(),
+        own_modules: roots.own_modules,
+        other_modules: roots.other_modules,
         is_in_doubt: false,
         outcome: Outcome { is_complete: !roots.has_java, ..Outcome::default() },
     };
@@ -101,7 +107,10 @@ fn try_run(handles: &[usize], objects: Vec<usize>, moment: Moment) -> Option<Out
     // The last search settles what an earlier one could only have doubts about.
     if moment == Moment::ExitEnd && search.outcome.is_complete {
         search.is_in_doubt = true;
-        search.large.append(&mut search.doubtful);
+        search.large.extend(roots.doubtful.into_iter().map(|stack| (stack, Origin::Through(None))));
+        for range in std::mem::take(&mut search.doubtful) {
+            search.read_unless_drivers(range);
+        }
         search.finish();
     }
     search.outcome.is_complete &= search.memory.bytes_left() > 0;
@@ -127,7 +136,8 @@ impl Search {
             return;
         }
         match block.owner {
-            Owner::Unknown if !self.is_in_doubt => self.doubtful.push((block.range, Origin::Through(None))),
+            Owner::Unknown if self.is_in_doubt => self.read_unless_drivers(block.range),
+            Owner::Unknown => self.doubtful.push(block.range),
             // Every variable of an interpreter leads to all its objects.
             Owner::Python => self.read(block.range, Origin::Through(None)),
             _ => self.read_soon(block.range, Origin::Through(variable)),
@@ -146,6 +156,25 @@ impl Search {
             Owner::MallocMapping => first_words.take(MARK_WITHIN).any(|address| memory.word(address) == Some(MARK)),
         };
         is_marked_or_free || memory.word(pointer).is_some_and(|first| self.dispatch_tables.contains(&first))
+    }
+
+    /// A stray word may lead into the arena of a driver's own allocator, and from there to all its objects. Such
+    /// memory points to the driver's modules, and to none of the program's.
+    fn read_unless_drivers(&mut self, range: Range<usize>) {
+        let points_into = |modules: &[Range<usize>], word: usize| {
+            modules.get(modules.partition_point(|module| module.end <= word)).is_some_and(|module| module.start <= word)
+        };
+        let (mut names_own, mut names_other) = (false, false);
+        for page in range.clone().step_by(PAGE).take_while(|_| range.len() <= LARGEST_DRIVER_ARENA) {
+            let words = self.memory.words_from(page.next_multiple_of(WORD)).unwrap_or_default();
+            for word in words.iter().map(|word| usize::from_ne_bytes(*word)).filter(|&word| word >= PAGE) {
+                names_own |= points_into(&self.own_modules, word);
+                names_other |= points_into(&self.other_modules, word);
+            }
+        }
+        if names_own || !names_other {
+            self.read_soon(range, Origin::Through(None));
+        }
     }
 
     fn read_soon(&mut self, range: Range<usize>, origin: Origin) {
