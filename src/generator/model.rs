@@ -108,6 +108,8 @@ pub struct Command {
     /// Host memory that it has borrowed, and what each cell must hold afterwards.
     pub host_memory: Option<(Variable, Vec<Option<u32>>)>,
     pub is_flushed: bool,
+    /// How often the program has looked at its status without waiting for it.
+    pub peeks: usize,
     pub is_known_complete: bool,
 }
 

@@ -132,6 +132,12 @@ impl Builder<'_> {
     pub(super) fn peek(&mut self) -> Option<()> {
         let pending = self.model.pending(|_| true);
         let last = *pending.last()?;
+        // Many queries of an unflushed command are a `missing-flush`.
+        const MOST_UNFLUSHED_PEEKS: usize = 6;
+        self.model.commands[last].peeks += pending.len();
+        if self.model.commands[last].peeks > MOST_UNFLUSHED_PEEKS && self.model.owned_event(last).is_some() {
+            self.ensure_flushed(last);
+        }
         self.emit(Statement::Nap);
         let section = "Execution Model: Command Execution";
         for id in pending {
