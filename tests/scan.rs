@@ -65,9 +65,12 @@ fn another_allocator_makes_nothing_that_is_kept_look_lost() {
 #[test]
 fn python_objects_count_until_the_script_ends() {
     let lab = Lab::new(Driver::Pocl);
-    let mut command = lab.with_layer("python3", "");
-    command.arg(in_repo("tests/programs/scan/keeps.py"));
-    assert_eq!(verdicts(command), expected("keeps.py", false));
+    // Debian's interpreter has its heap at low addresses.
+    for python in ["python3", "/usr/bin/python3"] {
+        let mut command = lab.with_layer(python, "");
+        command.arg(in_repo("tests/programs/scan/keeps.py"));
+        assert_eq!(verdicts(command), expected("keeps.py", false), "{python}");
+    }
 }
 
 #[test]

@@ -48,3 +48,10 @@ pub fn as_integer(value: usize) -> usize {
     let value = value as u64;
     (value & 0x3fff_ffff | value >> 30 << 32) as usize
 }
+
+/// The value of an `int` with one digit, if `previous` may be its size. The rest of such a word is never written.
+/// Handles are this small where the interpreter is linked at a fixed address, as Debian's is.
+pub fn single_digit(previous: usize, word: usize) -> Option<usize> {
+    const SIZES_OF_ONE_DIGIT: [usize; 2] = [1, 8];
+    SIZES_OF_ONE_DIGIT.contains(&previous).then_some(word & 0xffff_ffff)
+}

@@ -54,6 +54,7 @@ struct Search {
     own_modules: Vec<Range<usize>>,
     other_modules: Vec<Range<usize>>,
     is_in_doubt: bool,
+    has_python: bool,
     outcome: Outcome,
 }
 
@@ -87,6 +88,7 @@ fn try_run(handles: &[usize], objects: Vec<usize>, moment: Moment) -> Option<Out
         own_modules: roots.own_modules,
         other_modules: roots.other_modules,
         is_in_doubt: false,
+        has_python: roots.has_python,
         outcome: Outcome { is_complete: !roots.has_java, ..Outcome::default() },
     };
     for globals in roots.globals {
@@ -191,9 +193,14 @@ impl Search {
             return;
         }
         let (mut address, mut candidates) = (range.start.next_multiple_of(WORD), Vec::new());
+        let mut previous = 0;
         while address + WORD <= range.end && !self.missing.is_empty() {
             let words =
                 self.memory.words_from(address).unwrap_or_default().iter().map(|word| usize::from_ne_bytes(*word));
+            let words = words.map(|word| {
+                let digit = python_pools::single_digit(std::mem::replace(&mut previous, word), word);
+                digit.filter(|digit| self.has_python && self.missing.contains_key(digit)).unwrap_or(word)
+            });
             let words = (address..range.end - WORD + 1).step_by(WORD).zip(words);
             candidates.extend(words.filter(|(_, word)| self.span.contains(word)));
             for (place, word) in candidates.drain(..) {
