@@ -2,36 +2,24 @@
 
 use super::call::{Call, CallState, Row};
 use super::driver::{self, Valid};
-use super::entry::ABSENT;
+use super::entry::{ABSENT, Entry};
 use super::types::Role;
-use crate::graph::{Class, ContextId, Handle, Parameter, Purpose, Refusal};
+use crate::graph::{Class, ContextId, Graph, Handle, Parameter, Purpose, Refusal};
 
 impl<R: Row> Call<'_, R> {
     /// Returns whether the call goes on.
-    #[inline]
+    #[inline(always)]
     pub fn admit(&mut self, purpose: Purpose) -> bool {
-        self.entry().has_one_context && self.surely_owns_all() || self.vet_all(purpose)
+        self.entry().surely_owns_all(&self.state.graph, |at| self.argument(at)) || self.vet_all(purpose)
     }
+}
 
-    /// Whether every handle is plainly owned, whatever its context.
-    #[inline]
-    pub fn surely_owns_all(&self) -> bool {
-        let (entry, graph) = (self.entry(), &self.state.graph);
-        let mut owns_all = true;
-        for at in entry.handle_positions() {
-            let class = match entry.roles[at] {
-                Role::Handle(class) => {
-                    owns_all &= graph.surely_owns(self.argument(at), class);
-                    continue;
-                }
-                // The graph is told of one queue only, and would not notice another's context.
-                Role::Handles(Class::Queue) => return false,
-                Role::Handles(class) => class,
-                _ => Class::Event,
-            };
-            owns_all &= self.handles(entry, at).iter().all(|&handle| graph.surely_owns(handle, class));
-        }
-        owns_all
+impl Entry {
+    /// Whether the call's handles are plainly owned, and cannot be of different contexts. It takes no lock.
+    #[inline(always)]
+    pub fn surely_owns_all(&self, graph: &Graph, argument: impl Fn(usize) -> Handle) -> bool {
+        let is_owned = |at| matches!(self.roles[at], Role::Handle(class) if graph.surely_owns(argument(at), class));
+        self.has_one_context && self.handle_positions().all(is_owned)
     }
 }
 

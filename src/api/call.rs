@@ -144,10 +144,9 @@ pub unsafe fn run_any<'call>(
 /// As for [`run`].
 #[inline(always)]
 pub unsafe fn pass(entry: &'static Entry, target: usize, words: &[u64]) -> Option<u64> {
-    let state = process::running().filter(|_| entry.has_one_context && !trace::listening())?;
+    let state = process::running().filter(|_| !trace::listening())?;
     (entry.failure.is_none() || state.injector.is_none()).then_some(())?;
-    let is_owned = |at: usize| matches!(entry.roles[at], Role::Handle(class) if state.graph.surely_owns(words[at] as Handle, class));
-    entry.handle_positions().all(is_owned).then_some(())?;
+    entry.surely_owns_all(&state.graph, |at| words[at] as Handle).then_some(())?;
     let _noted = Thread::note(&entry.call_name)?;
     // SAFETY: the caller's promise.
     Some(unsafe { entry.forward(target, words) })
@@ -239,9 +238,14 @@ impl<'call> CallState<'call> {
     }
 
     /// Runs an operation of the graph. After a panic in it, the call goes on unchecked.
-    #[inline]
+    #[inline(always)]
     pub fn graph<T: Default>(&mut self, operation: impl FnOnce(&Graph, &mut Op) -> T) -> T {
-        self.state.guarded(self.thread, || operation(&self.state.graph, &mut self.op))
+        let (graph, op) = (&self.state.graph, &mut self.op);
+        self.state.guarded(
+            self.thread,
+            #[inline(always)]
+            move || operation(graph, op),
+        )
     }
 
     #[inline]

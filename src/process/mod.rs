@@ -195,7 +195,7 @@ impl State {
     }
 
     /// Runs code of ours that takes locks or may panic. The panic hook has turned checking off by then.
-    #[inline]
+    #[inline(always)]
     pub fn guarded<T: Default>(&self, thread: &Thread, work: impl FnOnce() -> T) -> T {
         thread.catching(work).unwrap_or_else(|| {
             // The program may wait for a destructor callback without another call.

@@ -157,7 +157,7 @@ impl Thread {
     }
 
     /// Runs code of ours that takes locks or may panic. Returns `None` after a panic.
-    #[inline]
+    #[inline(always)]
     pub(super) fn catching<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         self.is_busy.set(true);
         let outcome = panic::catch_unwind(AssertUnwindSafe(work));

@@ -169,6 +169,17 @@ impl Cell {
         self.0[3].store(bytes, Relaxed);
     }
 
+    /// This and the next keep a [`Fact::Checked`] current.
+    #[inline]
+    pub fn set_checked_objects(&self, objects: u64) {
+        self.0[2].store(objects, Relaxed);
+    }
+
+    #[inline]
+    pub fn set_checked_commands(&self, commands: u64) {
+        self.0[3].store(commands, Relaxed);
+    }
+
     /// Keeps a [`Fact::Pending`] current.
     #[inline]
     pub fn set_pending_commands(&self, commands: u64) {

@@ -72,7 +72,7 @@ impl<R: Row> Call<'_, R> {
             // SAFETY: as above.
             return unsafe { self.set_scalar(kernel, index, size, value) };
         };
-        let target = Target::Kernel(kernel);
+        let target = Target::kernel(kernel);
         let has_changed = self.admit(Purpose::Use) && self.bind(target, index, value);
         if !self.forward() && has_changed {
             self.graph(|graph, op| graph.unbind(op, target, index));
@@ -99,17 +99,20 @@ impl<R: Row> Call<'_, R> {
             self.take_stack();
         }
         // SAFETY: the graph only asks about a kernel that is alive.
-        let describe = |kernel| driver::argument_type(unsafe { Valid::new(kernel) }, index);
-        self.graph(|graph, op| {
-            !graph.vet_argument_address(op, address) && graph.bind(op, target, index, content, describe)
-        })
+        let describe = move |kernel| driver::argument_type(unsafe { Valid::new(kernel) }, index);
+        self.graph(
+            #[inline(always)]
+            move |graph, op| {
+                !graph.vet_argument_address(op, address) && graph.bind(op, target, index, content, describe)
+            },
+        )
     }
 }
 
 impl Call<'_> {
     pub fn set_pointer_argument(&mut self, kernel: Handle, index: u32, address: usize, of_type: PointerType) {
         self.take_stack();
-        let target = Target::Kernel(kernel);
+        let target = Target::kernel(kernel);
         let has_changed =
             self.admit(Purpose::Use) && self.graph(|graph, op| graph.bind_pointer(op, target, index, address, of_type));
         if !self.forward() && has_changed {
@@ -124,10 +127,10 @@ impl Call<'_> {
         };
         self.take_stack();
         if self.admit(Purpose::Use) {
-            self.graph(|graph, op| graph.vet_exec_info(op, Target::Kernel(kernel), &info));
+            self.graph(|graph, op| graph.vet_exec_info(op, Target::kernel(kernel), &info));
         }
         if self.forward() {
-            self.graph(|graph, op| graph.set_exec_info(op, Target::Kernel(kernel), &info));
+            self.graph(|graph, op| graph.set_exec_info(op, Target::kernel(kernel), &info));
         }
     }
 }

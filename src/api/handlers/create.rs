@@ -51,7 +51,7 @@ impl<R: Row> Call<'_, R> {
 }
 
 impl CallState<'_> {
-    #[inline]
+    #[inline(always)]
     fn register(&mut self, handle: Handle, new: &New) {
         let despite_error = self.status != cl::CL_SUCCESS;
         self.graph(|graph, op| graph.create(op, handle, new, despite_error));

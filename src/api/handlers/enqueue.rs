@@ -25,9 +25,10 @@ impl<'call, R: Row> Call<'call, R> {
         for at in entry.handle_positions() {
             match entry.roles[at] {
                 Role::Handle(Class::Queue) | Role::Handles(Class::Queue) => {}
-                Role::Handle(_) => {
-                    work.named[named] = self.argument(at);
-                    named += usize::from(self.argument(at) != 0);
+                Role::Handle(_) if self.argument(at) == 0 => {}
+                Role::Handle(class) => {
+                    work.named[named] = Some((self.argument(at), class));
+                    named += 1;
                 }
                 Role::Handles(_) => work.listed = self.handles(entry, at),
                 _ => work.waits = self.handles(entry, at),
@@ -58,16 +59,14 @@ impl<'call, R: Row> Call<'call, R> {
         if work.is_blocking {
             self.may_block();
         }
-        let are_owned = self.surely_owns_all();
-        if !are_owned && !self.vet_all(Purpose::Use) {
-            return None;
+        // The graph is told of one queue only, and would not notice another's context.
+        if !self.entry().has_queue_list {
+            let ticket = self.graph(|graph, op| graph.try_enqueue(op, work));
+            if ticket.is_some() || self.op.refusal.is_some() {
+                return ticket;
+            }
         }
-        let ticket = self.graph(|graph, op| graph.enqueue(op, work));
-        // The graph has looked the objects up, and so tells whether one may be of another context.
-        if are_owned && (self.op.names_other_context || ticket.is_none()) {
-            self.vet_all(Purpose::Use);
-        }
-        ticket
+        if self.vet_all(Purpose::Use) { self.graph(|graph, op| graph.enqueue(op, work)) } else { None }
     }
 
     /// Forwards a prepared command, and returns its ticket if the driver accepts it.

@@ -130,7 +130,7 @@ impl<'call> Call<'call> {
         }
         let (command_buffer, mut changed, mut infos) = (self.argument(0), Vec::new(), Vec::new());
         for config in configs {
-            let target = Target::Recorded { command_buffer, command: config.command };
+            let target = Target::recorded(command_buffer, config.command);
             // SAFETY: the caller's promise, here and below.
             let [arguments, pointers, settings] =
                 [0, 1, 2].map(|list| unsafe { config.lists[list].slice(config.counts[list]) });

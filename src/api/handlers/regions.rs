@@ -27,16 +27,17 @@ pub fn pixels(origin: Triple, region: Triple) -> Region {
 
 /// # Safety
 /// These are the arguments of a launch.
-#[inline]
+#[inline(always)]
 pub unsafe fn work_items(work_dim: u32, offsets: WorkSizes, sizes: WorkSizes) -> WorkItems {
     // A test that passes too many dimensions on purpose need not have that many sizes.
     let work_dim = if work_dim <= 3 { work_dim } else { 0 };
     // SAFETY: each list is NULL or has a number for each dimension.
     let (offsets, sizes) = unsafe { (offsets.slice(work_dim), sizes.slice(work_dim)) };
-    let (first, others) = offsets.split_first().unwrap_or((&0, &[]));
+    let offset = |dimension| offsets.get(dimension).copied().unwrap_or(0);
+    let is_zero = |dimension| sizes.get(dimension) == Some(&0);
     let count = sizes.first().copied().unwrap_or(0);
-    let has_other_offsets = others.iter().any(|&offset| offset != 0);
-    WorkItems { first: *first, count, has_other_offsets, is_empty: count == 0 || sizes[1..].contains(&0) }
+    let (has_other_offsets, is_empty) = (offset(1) | offset(2) != 0, count == 0 || is_zero(1) || is_zero(2));
+    WorkItems { first: offset(0), count, has_other_offsets, is_empty }
 }
 
 /// `None` for an image with mipmaps, whose level a transfer may give past the three coordinates that we read.

@@ -3,7 +3,7 @@
 use super::{Context, Graph, Ticket};
 use crate::graph::checks::{Op, Refusal, Shadow, allocations};
 use crate::graph::store::{
-    Allocation, CommandId, ContextId, Detail, Flags, Handle, IndirectAccess, NewObject, Slot, Token,
+    Allocation, CommandId, ContextId, Detail, Flags, Handle, IfTaken, IndirectAccess, NewObject, Slot, Token,
 };
 use crate::graph::timeline::Proof;
 use crate::rules::Kind;
@@ -64,7 +64,7 @@ impl Graph {
             };
             let allocation =
                 Allocation { reached_by, made_after: context.timeline.last_serial(), free_function: 0, freed_by: None };
-            context.add(op, new, Some(Box::new(Detail::Allocation(allocation))));
+            context.add(op, new, Some(Box::new(Detail::Allocation(allocation))), IfTaken::Displace);
         });
     }
 
@@ -162,12 +162,15 @@ impl Context {
         self.store[slot].flags -= Flags::FREE_POSTPONED;
     }
 
-    /// We lose track of a command that uses `held` and may still run, so the memory under it is never freed.
+    /// We lose track of a command that may still run, so the memory that it uses is never freed.
     #[cold]
-    pub(super) fn cancel_postponed_free(&mut self, held: Slot) {
-        let postponed = self.store.lineage(held).find(|&slot| self.store[slot].has(Flags::FREE_POSTPONED));
-        if let Some(allocation) = postponed {
-            self.store[allocation].flags -= Flags::FREE_POSTPONED;
+    pub(super) fn cancel_postponed_frees(&mut self, id: CommandId) {
+        let Shadow { store, timeline, .. } = &mut self.shadow;
+        for held in timeline[id].held() {
+            let postponed = store.lineage(held).find(|&slot| store[slot].has(Flags::FREE_POSTPONED));
+            if let Some(allocation) = postponed {
+                store[allocation].flags -= Flags::FREE_POSTPONED;
+            }
         }
     }
 

@@ -4,7 +4,8 @@ use super::{Context, Graph};
 use crate::graph::checks::allocations::{self, Pointee};
 use crate::graph::checks::{Op, Parameter, Purpose, Refusal};
 use crate::graph::store::{
-    ArgumentType, Arguments, Binding, Class, Flags, Handle, IndirectAccess, Setting, Slot, Value,
+    ArgumentType, Arguments, Binding, Class, Flags, Handle, IndirectAccess, KernelParameter, Setting, Slot, Store,
+    Value,
 };
 use crate::graph::timeline::Pointer;
 use crate::rules::Kind;
@@ -14,9 +15,11 @@ const MOST_ARGUMENTS: u32 = 8192;
 
 /// Whose arguments are being set.
 #[derive(Clone, Copy)]
-pub enum Target {
-    Kernel(Handle),
-    Recorded { command_buffer: Handle, command: Handle },
+pub struct Target {
+    /// A kernel or a command buffer.
+    object: Handle,
+    /// The mutable command of a command buffer, or 0.
+    command: Handle,
 }
 
 /// The family of the call that passes a pointer to a kernel.
@@ -55,22 +58,29 @@ enum Attempt {
 }
 
 impl Target {
-    fn handle(self) -> Handle {
-        let (Target::Kernel(handle) | Target::Recorded { command_buffer: handle, .. }) = self;
-        handle
+    pub fn kernel(kernel: Handle) -> Target {
+        Target { object: kernel, command: 0 }
+    }
+
+    pub fn recorded(command_buffer: Handle, command: Handle) -> Target {
+        Target { object: command_buffer, command }
     }
 }
 
-#[inline]
+#[inline(always)]
 fn grown_to<T: Clone + Default>(list: &mut Vec<T>, index: u32) -> &mut T {
     #[cold]
-    fn grow<T: Clone + Default>(list: &mut Vec<T>, length: usize) {
-        list.resize(length, T::default());
+    fn grow<T: Clone + Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+        list.resize(index + 1, T::default());
+        &mut list[index]
     }
-    if list.len() <= index as usize {
-        grow(list, index as usize + 1);
-    }
-    &mut list[index as usize]
+    if (index as usize) < list.len() { &mut list[index as usize] } else { grow(list, index as usize) }
+}
+
+/// Of an object of any context, living or not.
+#[inline(never)]
+fn class_of_any(store: &Store, handle: Handle) -> Option<Class> {
+    Class::of(store.process.index.get(handle)?.kind())
 }
 
 impl Graph {
@@ -85,11 +95,16 @@ impl Graph {
         value: Handle,
         describe: impl Fn(Handle) -> ArgumentType,
     ) -> bool {
-        let attempt = self.with_target(op, target, |context, op, target| {
-            context.note_setting(op, target, index, value);
-            context.try_bind(op, target, index, value)
-        });
-        match attempt {
+        let attempt = self.with_target(
+            op,
+            target,
+            #[inline(always)]
+            move |context, op, target| {
+                let declared = context.note_setting(op, target, index, value)?.declared;
+                Some(context.try_bind(op, target, index, value, declared))
+            },
+        );
+        match attempt.flatten() {
             None => false,
             Some(Attempt::Done(has_changed)) => has_changed,
             Some(Attempt::Suspect(class)) => self.bind_suspect(op, target, index, value, class),
@@ -103,8 +118,8 @@ impl Graph {
     #[cold]
     fn bind_first(&self, op: &mut Op, target: Target, index: u32, value: Handle, learnt: ArgumentType) -> bool {
         let attempt = self.with_target(op, target, |context, op, target| {
-            *grown_to(&mut context.store[target.kernel].kernel_mut()?.types, index) = Some(learnt);
-            Some(context.try_bind(op, target, index, value))
+            grown_to(&mut context.store[target.kernel].kernel_mut()?.parameters, index).declared = Some(learnt);
+            Some(context.try_bind(op, target, index, value, Some(learnt)))
         });
         match attempt.flatten() {
             Some(Attempt::Suspect(class)) => self.bind_suspect(op, target, index, value, class),
@@ -125,9 +140,9 @@ impl Graph {
         let at = Parameter::KernelArgument(index);
         let own = [Class::Kernel, Class::CommandBuffer]
             .into_iter()
-            .find_map(|class| self.context_of_owned(target.handle(), class));
+            .find_map(|class| self.context_of_owned(target.object, class));
         if self.vet(op, value, class, at, Purpose::Use).zip(own).is_some_and(|(other, own)| other.differs_from(own)) {
-            self.report_mismatch(op, target.handle(), value, at);
+            self.report_mismatch(op, target.object, value, at);
         }
         let has_changed = self.with_target(op, target, |context, op, target| {
             let slot = context.store.find(value).filter(|&slot| class.admits(context.store[slot].kind));
@@ -144,8 +159,8 @@ impl Graph {
         let has_changed = self.with_target(op, target, |context, op, target| {
             let pointee = context.judge_pointer(op, "arg_value", address, of_type, Refusal::ArgumentValue);
             let value = context.pointer_value(op, target, address, pointee, of_type);
-            context.note_setting(op, target, index, address);
-            index < MOST_ARGUMENTS && context.replace_unless_refused(op, target, index, value)
+            context.note_setting(op, target, index, address).is_some()
+                && context.replace_unless_refused(op, target, index, value)
         });
         has_changed == Some(true)
     }
@@ -158,8 +173,8 @@ impl Graph {
 
     /// After the driver accepted a value that cannot be a handle.
     pub fn set_scalar(&self, op: &mut Op, kernel: Handle, index: u32, hash: usize) {
-        self.with_target(op, Target::Kernel(kernel), |context, op, target| {
-            context.note_setting(op, target, index, hash)
+        self.with_target(op, Target::kernel(kernel), |context, op, target| {
+            context.note_setting(op, target, index, hash);
         });
     }
 
@@ -210,63 +225,70 @@ impl Graph {
         target: Target,
         work: impl FnOnce(&mut Context, &mut Op, Resolved) -> T,
     ) -> Option<T> {
-        self.with_object(target.handle(), op, |context, op, slot| {
-            let resolved = match target {
-                Target::Kernel(_) => Resolved { kernel: slot, launch: None },
-                Target::Recorded { command, .. } => {
-                    let recording = context.store[slot].recording()?;
-                    let &at = recording.mutable_commands.get(&command)?;
+        self.with_object(
+            target.object,
+            op,
+            #[inline(always)]
+            move |context, op, slot| {
+                let object = &context.store[slot];
+                let resolved = if target.command == 0 {
+                    Resolved { kernel: slot, launch: None }
+                } else {
+                    let recording = object.recording()?;
+                    let &at = recording.mutable_commands.get(&target.command)?;
                     Resolved { kernel: recording.launches[at].kernel, launch: Some((slot, at)) }
-                }
-            };
-            (!context.store[slot].is_deleted()).then(|| work(context, op, resolved))
-        })?
+                };
+                if object.is_deleted() { None } else { Some(work(context, op, resolved)) }
+            },
+        )?
     }
 }
 
 impl Context {
     #[inline(always)]
-    fn try_bind(&mut self, op: &Op, target: Resolved, index: u32, handle: Handle) -> Attempt {
-        let store = &mut self.store;
-        let Some(kernel) = store[target.kernel].kernel().filter(|_| index < MOST_ARGUMENTS) else {
-            return Attempt::Done(false);
-        };
-        let declared = match kernel.types.get(index as usize).copied().flatten() {
-            _ if handle == 0 => return Attempt::Done(self.replace(target, index, Value::Other)),
-            Some(ArgumentType::Scalar) => return Attempt::Done(self.replace(target, index, Value::Other)),
-            Some(ArgumentType::Memory(_)) => Some(Class::Memory),
-            Some(ArgumentType::Object(class)) => Some(class),
-            Some(ArgumentType::Undisclosed) => None,
+    fn try_bind(
+        &mut self,
+        op: &Op,
+        target: Resolved,
+        index: u32,
+        handle: Handle,
+        declared: Option<ArgumentType>,
+    ) -> Attempt {
+        let store = &self.store;
+        let value = match declared {
+            _ if handle == 0 => Value::Other,
             None => return Attempt::NeedsType(store.traits.describes_arguments.then_some(store[target.kernel].handle)),
-        };
-        let slot = store.find(handle);
-        let kind = slot.map(|slot| store[slot].kind).or_else(|| Some(store.process.index.get(handle)?.kind()));
-        let actual = kind.and_then(Class::of).filter(|class| class.can_be_argument());
-        // Drivers declare an accelerator as a sampler.
-        let expected = if actual == Some(Class::Accelerator) { actual } else { declared.or(actual) };
-        let value = match (expected, slot) {
-            (None, _) => Value::Other,
-            (_, Some(slot)) if expected == actual && store[slot].is_owned() => {
-                Value::Object(self.binding(op, target, slot))
-            }
-            (Some(class), _) => return Attempt::Suspect(class),
+            Some(ArgumentType::Scalar) => Value::Other,
+            Some(declared) => match store.find_owned(handle).map(|(slot, object)| (slot, Class::of(object.kind))) {
+                Some((slot, actual)) if declared.expects(actual) == actual => {
+                    Value::Object(self.binding(op, target, slot))
+                }
+                _ => match declared.expects(class_of_any(store, handle)) {
+                    Some(class) => return Attempt::Suspect(class),
+                    None => Value::Other,
+                },
+            },
         };
         Attempt::Done(self.replace(target, index, value))
     }
 
-    #[inline]
-    fn note_setting(&mut self, op: &Op, target: Resolved, index: u32, value: usize) {
-        let is_of_kernel = target.launch.is_none() && index < MOST_ARGUMENTS;
-        let Some(kernel) = self.store[target.kernel].kernel_mut().filter(|_| is_of_kernel) else { return };
-        let new = Setting { thread: op.thread, site: op.site, after_launches: kernel.launches, value };
-        let old = std::mem::replace(grown_to(&mut kernel.settings, index), new);
-        if old.thread != op.thread && old.thread != 0 {
-            self.checks.argument_taken(&self.shadow, op, target.kernel, index, old);
+    /// Returns the parameter, unless no kernel can have it.
+    #[inline(always)]
+    fn note_setting(&mut self, op: &Op, target: Resolved, index: u32, value: usize) -> Option<KernelParameter> {
+        let kernel = self.store[target.kernel].kernel_mut().filter(|_| index < MOST_ARGUMENTS)?;
+        let parameter = grown_to(&mut kernel.parameters, index);
+        let old = *parameter;
+        if target.launch.is_none() {
+            parameter.latest = Setting { thread: op.thread, site: op.site, after_launches: kernel.launches, value };
+            if old.latest.thread != op.thread && old.latest.thread != 0 {
+                self.checks.argument_taken(&self.shadow, op, target.kernel, index, old.latest);
+            }
         }
+        Some(old)
     }
 
     /// `runs` is about to be launched or recorded, if it is a kernel.
-    #[inline]
+    #[inline(always)]
     pub(super) fn note_launch(&mut self, op: &mut Op, runs: Option<Slot>) {
         let Some((slot, kernel)) = runs.and_then(|slot| Some((slot, self.shadow.store[slot].kernel_mut()?))) else {
             return;
@@ -276,7 +298,7 @@ impl Context {
         self.checks.launched(&self.shadow, op, slot, last != op.thread && last != 0);
     }
 
-    #[inline]
+    #[inline(always)]
     fn arguments(&mut self, target: Resolved) -> Option<&mut Arguments> {
         match target.launch {
             None => self.store[target.kernel].kernel_mut().map(|kernel| &mut kernel.arguments),
@@ -284,7 +306,7 @@ impl Context {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn replace(&mut self, target: Resolved, index: u32, value: Value) -> bool {
         let Some(arguments) = self.arguments(target) else { return false };
         let argument = grown_to(&mut arguments.by_index, index);
@@ -304,21 +326,16 @@ impl Context {
         false
     }
 
-    #[inline]
+    #[inline(always)]
     fn binding(&mut self, op: &Op, target: Resolved, slot: Slot) -> Binding {
-        let store = &mut self.store;
-        store[slot].flags |= Flags::WAS_BOUND;
+        let object = &mut self.store[slot];
+        object.flags |= Flags::WAS_BOUND;
+        let (id, kind) = (object.id(slot), object.kind);
         // Some drivers let a kernel hold its arguments.
-        let shared = store[slot].flags & Flags::SHARED;
-        store[target.kernel].flags |= shared;
-        Binding {
-            object: store.id_of(slot),
-            kind: store[slot].kind,
-            site: op.site,
-            offset: 0,
-            may_dangle: false,
-            is_reported: false,
+        if object.has(Flags::SHARED) {
+            self.store[target.kernel].flags |= Flags::SHARED;
         }
+        Binding { object: id, kind, site: op.site, offset: 0, may_dangle: false, is_reported: false }
     }
 
     fn judge_pointer(

@@ -2,9 +2,9 @@
 //! call is constant when spread over the calls.
 
 use super::{Context, Graph, Ticket};
-use crate::graph::checks::{Later, Op, Shadow};
+use crate::graph::checks::{Later, Op};
 use crate::graph::store::{CommandId, ContextId, Flags, Handle, Slot};
-use crate::graph::timeline::Proof;
+use crate::graph::timeline::{Command, Proof};
 use crate::rules::Change;
 use smallvec::SmallVec;
 
@@ -103,13 +103,16 @@ impl Context {
     }
 
     /// Retires one pending command, whatever it follows.
-    #[inline]
+    #[inline(always)]
     pub(super) fn retire(&mut self, op: &mut Op, id: CommandId, proof: Proof) {
-        let Shadow { store, timeline, .. } = &mut self.shadow;
-        timeline.retire(store, id);
-        let (queue, event, holds) = (timeline[id].queue, timeline[id].event, timeline[id].holds.len());
-        store.process.tell(|| Change::Completed { command: id.serial, queue: store[queue].name() });
-        self.checks.retired(&self.shadow, op, id, proof);
+        let &Command { queue, list, event, .. } = self.shadow.timeline.retire(id);
+        if self.store.process.settings.observed {
+            self.tell_completed(id, queue);
+        }
+        self.checks.retired(&self.shadow, op, id, list, proof);
+        if proof == Proof::Lost {
+            self.cancel_postponed_frees(id);
+        }
         if let Some(event) = event {
             let is_proven =
                 proof == Proof::Wait && !self.timeline.has_several_threads() && !self.timeline.may_be_aborted(id);
@@ -118,13 +121,15 @@ impl Context {
             object.flags |= if is_proven { Flags::WAITED_FOR } else { Flags::empty() };
             self.drop_work_hold(op, event);
         }
-        for nth in 0..holds {
-            let held = self.timeline[id].holds[nth].object;
-            if proof == Proof::Lost {
-                self.cancel_postponed_free(held);
-            }
-            self.drop_work_hold(op, held);
+        let mut dropped = 0;
+        while let Some(held) = self.shadow.timeline.drop_holds(&mut self.shadow.store, id, &mut dropped) {
+            self.note_lost_hold(op, held);
         }
         self.drop_work_hold(op, queue);
+    }
+
+    #[cold]
+    fn tell_completed(&self, id: CommandId, queue: Slot) {
+        self.store.process.host.changed(&Change::Completed { command: id.serial, queue: self.store[queue].name() });
     }
 }

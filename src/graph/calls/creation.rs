@@ -3,8 +3,8 @@
 use super::{Context, Graph};
 use crate::graph::checks::{Op, driver};
 use crate::graph::store::{
-    Class, ContextId, ContextTraits, Detail, Flags, Handle, ImageLayout, Intent, Kernel, Memory, NewObject, ObjectId,
-    Program, Queue, Slot,
+    Class, ContextId, ContextTraits, Detail, Flags, Handle, IfTaken, ImageLayout, Intent, Kernel, KernelParameter,
+    Location, Memory, NewObject, ObjectId, Program, Queue, Slot,
 };
 use crate::graph::timeline::Timeline;
 use crate::rules::{Change, Kind};
@@ -81,47 +81,47 @@ impl<'a> New<'a> {
 
 impl Graph {
     /// An object that comes `despite_error` is no leak, as the application may not know that it has one.
-    #[inline]
+    #[inline(always)]
     pub fn create(&self, op: &mut Op, handle: Handle, new: &New, despite_error: bool) {
         let flags = if despite_error { Flags::NO_LEAK } else { Flags::empty() };
-        let built = self.with_object(new.source, op, |context, op, source| {
-            let is_usual = !context.store[source].is_deleted() && context.store.is_free_address(handle);
-            is_usual.then(|| context.build(op, handle, new, Some(source), flags))
-        });
-        if built.flatten().is_none() && !self.create_unusually(op, handle, new, flags) {
+        let is_built = matches!(new.particulars, Particulars::None)
+            && self.with_object(new.source, op, |context, op, source| {
+                !context.store[source].is_deleted()
+                    && context.build(op, handle, new, Some(source), flags, IfTaken::Stop)
+            }) == Some(true);
+        if !is_built {
+            self.create_with_care(op, handle, new, flags);
+        }
+    }
+
+    /// The object has particulars, its address may be taken, or its source is not alive.
+    #[inline(never)]
+    fn create_with_care(&self, op: &mut Op, handle: Handle, new: &New, flags: Flags) {
+        if self.is_handed_out_again(op, handle, new) {
             return;
         }
+        let context = match new.particulars {
+            Particulars::Context { traits, .. } => {
+                let (id, number) = self.claim_context();
+                let mut context = self.context(id).lock();
+                context.store.open(handle, traits, op.thread);
+                context.timeline = Timeline::new(number);
+                context
+            }
+            _ => self.context(self.process().index.get(new.source).map_or(ContextId::NONE, Location::context)).lock(),
+        };
+        let is_built = self.within(context, op, |context, op| {
+            let source = context.store.find_alive(new.source);
+            // A forwarded call on a deleted parent may succeed, but that context is about to be forgotten.
+            (source.is_some() || context.store.id == ContextId::NONE || new.kind == Kind::Context)
+                && context.build(op, handle, new, source, flags, IfTaken::Displace)
+        });
         match new.particulars {
+            _ if !is_built => self.adopt(op, handle, new.kind),
             Particulars::Context { devices, .. } => self.hold_devices(op, handle, devices),
             Particulars::Queue { device, .. } => self.hold_devices(op, handle, &[device]),
             _ => {}
         }
-    }
-
-    /// The object is a context, its address may be taken, or its source is not alive. Returns whether it was built.
-    #[cold]
-    fn create_unusually(&self, op: &mut Op, handle: Handle, new: &New, flags: Flags) -> bool {
-        if self.is_handed_out_again(op, handle, new) {
-            return false;
-        }
-        if let Particulars::Context { traits, .. } = new.particulars {
-            let (id, number) = self.claim_context();
-            let mut context = self.context(id).lock();
-            context.store.open(handle, traits, op.thread);
-            context.timeline = Timeline::new(number);
-            self.within(context, op, |context, op| context.build(op, handle, new, None, flags));
-            return true;
-        }
-        let id = self.process().index.get(new.source).map_or(ContextId::NONE, |location| location.context());
-        let is_built = self.with_context(id, op, |context, op| {
-            let source = context.store.find_alive(new.source);
-            // A forwarded call on a deleted parent may succeed, but that context is about to be forgotten.
-            (source.is_some() || id == ContextId::NONE).then(|| context.build(op, handle, new, source, flags)).is_some()
-        });
-        if !is_built {
-            self.adopt(op, handle, new.kind);
-        }
-        is_built
     }
 
     /// Whether a creator returned an object that is owned already, which then gets one more reference. If not, the
@@ -196,7 +196,8 @@ impl Graph {
                 Kind::Queue => Particulars::Queue { device: 0, traits: QueueTraits::default() },
                 _ => Particulars::None,
             };
-            context.build(op, handle, &New::of(kind, 0).with(particulars), None, Flags::UNCOUNTED | Flags::NO_LEAK);
+            let (new, flags) = (New::of(kind, 0).with(particulars), Flags::UNCOUNTED | Flags::NO_LEAK);
+            context.build(op, handle, &new, None, flags, IfTaken::Displace);
         });
     }
 
@@ -214,8 +215,17 @@ impl Graph {
 }
 
 impl Context {
-    #[inline]
-    fn build(&mut self, op: &mut Op, handle: Handle, new: &New, source: Option<Slot>, mut flags: Flags) {
+    /// Returns whether it did. One with particulars must not be stopped, as they change the context.
+    #[inline(always)]
+    fn build(
+        &mut self,
+        op: &mut Op,
+        handle: Handle,
+        new: &New,
+        source: Option<Slot>,
+        mut flags: Flags,
+        if_taken: IfTaken,
+    ) -> bool {
         let inherited = source.map_or(Flags::empty(), |source| self.store[source].flags);
         flags |= inherited & Flags::SHARED;
         flags |= match new.intent {
@@ -229,7 +239,7 @@ impl Context {
             Particulars::None => None,
             particulars => self.apply_particulars(particulars, &mut object),
         };
-        self.add(op, object, detail);
+        self.add(op, object, detail, if_taken).is_some()
     }
 
     #[inline(never)]
@@ -264,7 +274,9 @@ impl Context {
                     original.map_or((None, None), |original| (original.parent, original.function));
                 let kernel = original.and_then(|original| original.kernel()).cloned().unwrap_or_default();
                 // Threads clone a kernel so as not to share it.
-                Detail::Kernel(Kernel { types: kernel.types, arguments: kernel.arguments, ..Kernel::default() })
+                let unset = |parameter| KernelParameter { latest: Default::default(), ..parameter };
+                let parameters = kernel.parameters.into_iter().map(unset).collect();
+                Detail::Kernel(Kernel { parameters, arguments: kernel.arguments, ..Kernel::default() })
             }
             Particulars::CommandBuffer { queues } => {
                 object.parent = source.and_then(|source| self.store[source].parent);
@@ -274,21 +286,26 @@ impl Context {
         Some(Box::new(detail))
     }
 
-    #[inline]
-    pub(super) fn add(&mut self, op: &mut Op, new: NewObject, detail: Option<Box<Detail>>) -> Slot {
-        let slot = self.store.insert(new, op.site);
+    #[inline(always)]
+    pub(super) fn add(
+        &mut self,
+        op: &mut Op,
+        new: NewObject,
+        detail: Option<Box<Detail>>,
+        if_taken: IfTaken,
+    ) -> Option<Slot> {
+        let slot = self.store.insert(new, op.site, if_taken)?;
         if detail.is_some() {
             self.store[slot].detail = detail;
         }
         self.quarantine.note_creation(slot, new.kind);
         self.checks.created(&self.shadow, op, slot);
-        let store = &self.store;
-        store.process.tell(|| Change::Created {
+        self.tell(slot, |store, slot| Change::Created {
             object: store[slot].name(),
-            parent: new.parent.map(|parent| store[parent].name()),
-            bytes: new.bytes,
+            parent: store[slot].parent.map(|parent| store[parent].name()),
+            bytes: store[slot].bytes,
             label: store.label(slot),
         });
-        slot
+        Some(slot)
     }
 }

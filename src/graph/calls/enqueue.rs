@@ -1,10 +1,10 @@
 //! From an enqueue call to a command. It is put on the timeline before the driver sees it, as callbacks may run and
 //! the call may block, and is taken back if the driver refuses it.
 
-use super::gather::Gatherer;
+use super::gather::{Gatherer, Handles};
 use super::{Context, Graph, New};
 use crate::graph::checks::{Op, Shadow};
-use crate::graph::store::{CommandId, ContextId, Flags, Handle, NewObject, ObjectId, Slot};
+use crate::graph::store::{CommandId, ContextId, Flags, Handle, IfTaken, NewObject, ObjectId, Slot};
 use crate::graph::timeline::{Action, Map, Proof, Work};
 use crate::rules::{Change, Kind, Name};
 use smallvec::SmallVec;
@@ -31,30 +31,34 @@ pub struct Accepted<'a> {
 }
 
 impl Graph {
-    /// `None` if the queue is unknown or the call is refused.
-    #[inline]
+    /// For a call whose handles have been vetted. `None` if the queue is unknown or the call is refused.
+    #[inline(never)]
     pub fn enqueue(&self, op: &mut Op, work: &Work) -> Option<Ticket> {
-        self.with_object(work.queue, op, |context, op, queue| context.enqueue(op, queue, work))?
+        self.with_object(work.queue, op, |context, op, queue| context.enqueue(op, queue, work, Handles::Vetted))?
     }
 
-    #[inline]
+    /// As `enqueue` for a call whose handles have not. It also gives `None`, having done nothing, unless each is
+    /// plainly an object of the queue's context that the application owns.
+    #[inline(always)]
+    pub fn try_enqueue(&self, op: &mut Op, work: &Work) -> Option<Ticket> {
+        self.with_object(work.queue, op, |context, op, queue| context.enqueue(op, queue, work, Handles::Unvetted))?
+    }
+
+    #[inline(always)]
     pub fn accept(&self, op: &mut Op, ticket: Ticket, accepted: Accepted) {
-        let is_done = self.with_context(ticket.context, op, |context, op| {
-            (accepted.event == 0 || context.store.is_free_address(accepted.event))
-                && context.accept(op, ticket, accepted)
-        });
-        if !is_done {
-            self.accept_unusually(op, ticket, accepted);
+        if !self.with_context(ticket.context, op, |context, op| context.accept(op, ticket, accepted, IfTaken::Stop)) {
+            self.accept_with_care(op, ticket, accepted);
         }
     }
 
     /// The event's address may be taken, or the queue is gone.
     #[cold]
-    fn accept_unusually(&self, op: &mut Op, ticket: Ticket, mut accepted: Accepted) {
+    fn accept_with_care(&self, op: &mut Op, ticket: Ticket, mut accepted: Accepted) {
         if self.is_handed_out_again(op, accepted.event, &New::of(Kind::Event, 0)) {
             accepted.event = 0;
         }
-        if !self.with_context(ticket.context, op, |context, op| context.accept(op, ticket, accepted)) {
+        if !self.with_context(ticket.context, op, |context, op| context.accept(op, ticket, accepted, IfTaken::Displace))
+        {
             self.adopt(op, accepted.event, Kind::Event);
         }
     }
@@ -111,11 +115,15 @@ impl Graph {
 }
 
 impl Context {
-    fn enqueue(&mut self, op: &mut Op, queue: Slot, work: &Work) -> Option<Ticket> {
-        let list = self.store[queue].queue()?.commands;
-        let mut command = self.timeline.draft(queue, list, op.site, work);
+    #[inline(always)]
+    fn enqueue(&mut self, op: &mut Op, queue: Slot, work: &Work, handles: Handles) -> Option<Ticket> {
+        let object = &self.store[queue];
+        let list = object.queue().filter(|_| handles == Handles::Vetted || object.is_owned())?.commands;
+        let queue = object.id(queue);
+        let mut command = self.timeline.draft(queue.slot, list, op.site, work);
         let wants_accesses = self.checks.want_accesses();
-        let runs = Gatherer { shadow: &self.shadow, command: &mut command, wants_accesses }.gather(op, work);
+        let gatherer = Gatherer { shadow: &self.shadow, command: &mut command, handles, wants_accesses };
+        let runs = gatherer.gather(op, work).ok()?;
         self.checks.before_command(&self.shadow, op, work, Some(&command), runs);
         self.note_launch(op, runs);
         if op.refusal.is_some() {
@@ -128,8 +136,7 @@ impl Context {
         }
         self.checks.enqueued(&self.shadow, op, work, id);
         if work.is_blocking {
-            self.flush(op, queue);
-            self.checks.wait_begins(&self.shadow, op, [id].into_iter(), [].into_iter());
+            self.begin_blocking_call(op, queue.slot, id);
         }
         match work.action {
             Action::Free { pointers, by_callback } => self.enqueue_frees(op, id, pointers, by_callback),
@@ -139,7 +146,13 @@ impl Context {
         if self.store.process.settings.observed {
             self.tell_enqueued(id, work.call);
         }
-        Some(Ticket { context: self.store.id, command: id, queue: self.store.id_of(queue) })
+        Some(Ticket { context: self.store.id, command: id, queue })
+    }
+
+    #[inline(never)]
+    fn begin_blocking_call(&mut self, op: &mut Op, queue: Slot, id: CommandId) {
+        self.flush(op, queue);
+        self.checks.wait_begins(&self.shadow, op, [id].into_iter(), [].into_iter());
     }
 
     #[cold]
@@ -152,49 +165,56 @@ impl Context {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn tell_enqueued(&self, id: CommandId, call: &'static str) {
         let (store, command) = (&self.store, &self.timeline[id]);
         let after: SmallVec<[u64; 8]> = command.after.iter().map(|earlier| earlier.serial).collect();
         let (queue, kernel) =
             (store[command.queue].name(), command.function.map(|function| store.function_name(function)));
-        store.process.tell(|| Change::Enqueued { command: id.serial, queue, call, kernel, after: &after });
+        store.process.host.changed(&Change::Enqueued { command: id.serial, queue, call, kernel, after: &after });
     }
 
-    /// The event's address must be free. Returns false, having done nothing, if the queue is gone.
-    fn accept(&mut self, op: &mut Op, ticket: Ticket, Accepted { event, map, proof }: Accepted) -> bool {
-        let Some(queue) = self.store.resolve(ticket.queue) else { return false };
-        let Some(list) = self.store[queue].queue().map(|queue| queue.commands) else { return false };
-        let id = ticket.command;
+    /// Returns false, having done nothing, if the queue is gone or the event is stopped.
+    #[inline(always)]
+    fn accept(&mut self, op: &mut Op, ticket: Ticket, accepted: Accepted, if_taken: IfTaken) -> bool {
+        let (Accepted { event, map, proof }, id) = (accepted, ticket.command);
+        let Some(queue) = self.store.get(ticket.queue) else { return false };
+        let Some(list) = queue.queue().map(|queue| queue.commands) else { return false };
+        let proof = proof.or(queue.has(Flags::RUNS_ON_CALLER).then_some(Proof::Notice));
         if event != 0 {
             // A callback or another thread may have retired the command already.
             let command = self.timeline.get(id);
             let is_pending = command.is_some();
             let flags = if command.is_some_and(|command| command.is_shared) { Flags::SHARED } else { Flags::empty() };
-            let parent = self.store[queue].parent;
-            let event = self.add(
-                op,
-                NewObject { handle: event, kind: Kind::Event, parent, bytes: 0, flags, function: None },
-                None,
-            );
+            let new =
+                NewObject { handle: event, kind: Kind::Event, parent: queue.parent, bytes: 0, flags, function: None };
+            let Some(event) = self.add(op, new, None, if_taken) else { return false };
             if is_pending {
                 let Shadow { store, timeline, quarantine } = &mut self.shadow;
-                timeline.attach_event(store, id, event);
-                quarantine.note_wait_list(store, event, timeline[id].held());
+                let command = timeline.attach_event(store, id, event);
+                quarantine.note_wait_list(store, event, command.held());
             }
         }
-        let proof = proof.or(self.store[queue].has(Flags::RUNS_ON_CALLER).then_some(Proof::Notice));
-        self.checks.accepted(&self.shadow, op, id, queue, map, proof.is_some());
-        let remembered = REMEMBERED_COMMANDS.max(self.store.process.settings.backlog_commands.saturating_mul(2));
+        self.checks.accepted(&self.shadow, op, id, map);
         if let Some(proof) = proof {
-            self.checks.wait_ended(&self.shadow, op);
-            self.synchronized(op, proof);
-            self.complete(op, id, proof);
-        } else if self.timeline[list].len > remembered
+            self.end_blocking_call(op, id, proof);
+            return true;
+        }
+        let len = self.timeline[list].len;
+        self.checks.left_pending(&self.shadow, op, ticket.queue.slot, len);
+        if len > REMEMBERED_COMMANDS
+            && len > self.store.process.settings.backlog_commands.saturating_mul(2)
             && let Some(oldest) = self.timeline.oldest(list)
         {
             self.complete(op, oldest, Proof::Lost);
         }
         true
+    }
+
+    #[inline(never)]
+    fn end_blocking_call(&mut self, op: &mut Op, id: CommandId, proof: Proof) {
+        self.checks.wait_ended(&self.shadow, op);
+        self.synchronized(op, proof);
+        self.complete(op, id, proof);
     }
 }

@@ -1,83 +1,122 @@
 //! Finds what a new command holds, follows and touches: from the call, its kernel and its command buffer.
 
 use crate::graph::checks::{Later, Op, Shadow};
-use crate::graph::store::{Access, Arguments, ContextId, Flags, Handle, Mode, Recording, Region, Slot, Value};
+use crate::graph::store::{
+    Access, Arguments, Class, ContextId, Flags, Handle, Mode, Object, Recording, Region, Slot, Value,
+};
 use crate::graph::timeline::{Action, Command, Work};
 use crate::rules::Kind;
+
+/// Whether the handles of a call have been judged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Handles {
+    Unvetted,
+    Vetted,
+}
+
+/// An unvetted handle is not plainly an object of its class and of this context that the application owns.
+pub struct Suspect;
 
 pub struct Gatherer<'a> {
     pub shadow: &'a Shadow,
     pub command: &'a mut Command,
+    pub handles: Handles,
     /// Whether the footprint gets the accesses of kernels.
     pub wants_accesses: bool,
 }
 
-impl Gatherer<'_> {
+impl<'a> Gatherer<'a> {
     /// Returns the kernel or the command buffer that the command runs.
-    #[inline]
-    pub fn gather(&mut self, op: &mut Op, work: &Work) -> Option<Slot> {
+    #[inline(always)]
+    pub fn gather(mut self, op: &mut Op, work: &Work) -> Result<Option<Slot>, Suspect> {
         let mut runs = None;
-        for &handle in work.named.iter().take_while(|&&handle| handle != 0) {
-            runs = self.names(op, work, handle).or(runs);
+        for (handle, class) in work.named.iter().map_while(|&named| named) {
+            let found = self.find(handle, class)?;
+            runs = self.names(op, work, found).or(runs);
         }
         if !work.listed.is_empty() {
-            self.names_each(op, work);
+            self.reborrow().names_each(op, work)?;
         }
-        for &event in work.waits {
-            self.waits_for(op, event);
+        for &handle in work.waits {
+            match self.find(handle, Class::Event)? {
+                Some((slot, event)) => self.waits_for(slot, event),
+                None => waits_for_foreign(self.shadow, op, handle),
+            }
         }
         if work.names_memory() {
-            self.memory(work);
+            self.reborrow().memory(work);
         }
-        runs
+        Ok(runs)
+    }
+
+    #[inline(always)]
+    fn find(&self, handle: Handle, class: Class) -> Result<Option<(Slot, &'a Object)>, Suspect> {
+        let store = &self.shadow.store;
+        match self.handles {
+            Handles::Vetted => Ok(store.find(handle).map(|slot| (slot, &store[slot]))),
+            Handles::Unvetted => {
+                store.find_owned(handle).filter(|(_, it)| class.admits(it.kind)).map(Some).ok_or(Suspect)
+            }
+        }
+    }
+
+    /// For a step that is not inlined, so that the caller can keep its own in registers.
+    #[inline(always)]
+    fn reborrow(&mut self) -> Gatherer<'_> {
+        Gatherer { command: self.command, ..*self }
     }
 
     /// Returns the object if the command runs it.
     #[inline(always)]
-    fn names(&mut self, op: &mut Op, work: &Work, handle: Handle) -> Option<Slot> {
-        let store = &self.shadow.store;
-        let Some(slot) = store.find_alive(handle) else {
+    fn names(&mut self, op: &mut Op, work: &Work, found: Option<(Slot, &Object)>) -> Option<Slot> {
+        let Some((slot, object)) = found.filter(|(_, object)| !object.is_deleted()) else {
             op.names_other_context = true;
             return None;
         };
-        self.uses(slot);
-        let object = &store[slot];
+        self.command.hold(slot);
+        self.describes(slot, object);
         if let Some(kernel) = object.kernel() {
             self.command.function = object.function;
             self.arguments(&kernel.arguments);
             return Some(slot);
         }
         if object.kind == Kind::Semaphore && !matches!(work.action, Action::SignalSemaphores) {
-            self.follow_signal(slot);
+            self.reborrow().follow_signal(slot);
         }
-        self.replay(object.recording()?);
+        let recording = object.recording()?;
+        self.reborrow().replay(recording);
         Some(slot)
     }
 
+    /// The class of a list is not known here.
     #[inline(never)]
-    fn names_each(&mut self, op: &mut Op, work: &Work) {
-        for &handle in work.listed {
-            self.names(op, work, handle);
+    fn names_each(&mut self, op: &mut Op, work: &Work) -> Result<(), Suspect> {
+        if self.handles == Handles::Unvetted {
+            return Err(Suspect);
         }
+        let store = &self.shadow.store;
+        for &handle in work.listed {
+            self.names(op, work, store.find(handle).map(|slot| (slot, &store[slot])));
+        }
+        Ok(())
     }
 
-    #[inline(always)]
     fn uses(&mut self, slot: Slot) {
         self.command.hold(slot);
-        self.describes(slot);
+        self.describes(slot, &self.shadow.store[slot]);
     }
 
     #[inline(always)]
-    fn describes(&mut self, slot: Slot) {
+    fn describes(&mut self, slot: Slot, object: &Object) {
         let (store, command) = (&self.shadow.store, &mut *self.command);
-        command.is_shared |= store[slot].has(Flags::SHARED);
+        command.is_shared |= object.has(Flags::SHARED);
         // The pictures lead from a buffer to the events of its commands, or from the kernel if it has none.
         if command.subject.is_none_or(|subject| store[subject.slot].kind == Kind::Kernel) {
-            command.subject = Some(store.id_of(slot));
+            command.subject = Some(object.id(slot));
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn accesses(&mut self, access: Access<Slot>) {
         if self.wants_accesses || access.mode != Mode::Unknown {
             self.command.footprint_mut().accesses.push(access);
@@ -96,7 +135,7 @@ impl Gatherer<'_> {
             self.argument(Some(index as u16), &argument.value);
         }
         if !arguments.indirect.is_empty() || !arguments.by_exec_info.is_empty() {
-            self.exec_info(arguments);
+            self.reborrow().exec_info(arguments);
         }
     }
 
@@ -119,16 +158,20 @@ impl Gatherer<'_> {
             Value::HostMemory => return self.command.footprint_mut().reaches_any_memory = true,
             Value::Object(binding) => binding,
         };
-        let slot = store.resolve(binding.object);
-        self.command.has_suspect_argument |= slot.is_none_or(|slot| !store[slot].is_owned());
-        let Some(slot) = slot.filter(|&slot| !store[slot].is_deleted()) else { return };
+        let (slot, object) = (binding.object.slot, store.get(binding.object));
+        let Some(object) = object.filter(|object| object.is_owned()).or_else(|| {
+            self.command.has_suspect_argument = true;
+            object.filter(|object| !object.is_deleted())
+        }) else {
+            return;
+        };
         match index {
             Some(index) => self.command.hold_argument(slot, index, binding.offset),
             None => self.command.hold(slot),
         }
-        self.describes(slot);
-        if (self.wants_accesses || self.command.is_shared) && store[slot].is_memory() {
-            self.accesses(Access { memory: slot, region: Region::Whole, mode: Mode::Unknown });
+        self.describes(slot, object);
+        if (self.wants_accesses || self.command.is_shared) && object.is_memory() {
+            self.reborrow().accesses(Access { memory: slot, region: Region::Whole, mode: Mode::Unknown });
         }
     }
 
@@ -165,26 +208,14 @@ impl Gatherer<'_> {
         self.command.after.extend(signal.filter(|&signal| timeline[signal].held().any(|held| held == semaphore)));
     }
 
-    #[inline]
-    fn waits_for(&mut self, op: &mut Op, handle: Handle) {
-        let Shadow { store, timeline, .. } = self.shadow;
-        let Some(slot) = store.find(handle) else { return self.waits_for_foreign(op, handle) };
-        let event = &store[slot];
+    #[inline(always)]
+    fn waits_for(&mut self, slot: Slot, event: &Object) {
         if event.kind == Kind::Event && !event.is_deleted() {
             self.command.hold(slot);
-            self.command.is_shared |= event.has(Flags::SHARED) && event.command.is_some();
-            if let Some(earlier) = timeline.at(event.command) {
+            if let Some(earlier) = self.shadow.timeline.at(event.command) {
+                self.command.is_shared |= event.has(Flags::SHARED);
                 self.command.after.push(earlier);
             }
-        }
-    }
-
-    #[cold]
-    fn waits_for_foreign(&self, op: &mut Op, event: Handle) {
-        op.names_other_context = true;
-        // An adopted event may stand for any command.
-        if self.shadow.store.process.index.get(event).is_some_and(|location| location.context() == ContextId::NONE) {
-            op.later(Later::LoseTrackOfAllCommands);
         }
     }
 
@@ -215,5 +246,14 @@ impl Gatherer<'_> {
                 self.uses(slot);
             }
         }
+    }
+}
+
+#[cold]
+fn waits_for_foreign(shadow: &Shadow, op: &mut Op, event: Handle) {
+    op.names_other_context = true;
+    // An adopted event may stand for any command.
+    if shadow.store.process.index.get(event).is_some_and(|location| location.context() == ContextId::NONE) {
+        op.later(Later::LoseTrackOfAllCommands);
     }
 }

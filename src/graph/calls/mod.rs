@@ -34,6 +34,7 @@ use crate::graph::quarantine::{Budget, Quarantine};
 use crate::graph::store::{ContextId, Handle, Host, ObjectId, Process, Settings, Slot, Store, Token};
 use crate::graph::timeline::Timeline;
 use crate::lock::{Lock, Locked, rank};
+use crate::rules::Change;
 use segments::Segments;
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
@@ -122,17 +123,17 @@ impl Graph {
     }
 
     /// Locks the context of the object that `handle` names or last named.
-    #[inline]
+    #[inline(always)]
     fn locate(&self, handle: Handle, recent: &RecentContext) -> Option<(LockedContext<'_>, Slot)> {
         let context = self.context(recent.get()).lock();
-        if let Some(slot) = context.store.hinted(handle) {
+        if let Some((slot, _)) = context.store.hinted(handle) {
             return Some((context, slot));
         }
         drop(context);
         self.locate_by_index(handle, recent)
     }
 
-    #[inline(never)]
+    #[cold]
     fn locate_by_index(&self, handle: Handle, recent: &RecentContext) -> Option<(LockedContext<'_>, Slot)> {
         let location = self.process().index.get(handle)?;
         let context = self.context(location.context()).lock();
@@ -144,7 +145,7 @@ impl Graph {
     }
 
     /// Every operation passes here.
-    #[inline]
+    #[inline(always)]
     fn within<T>(&self, mut context: LockedContext, op: &mut Op, work: impl FnOnce(&mut Context, &mut Op) -> T) -> T {
         context.store.test_sites.note(op.thread, op.site);
         let result = work(&mut context, op);
@@ -155,7 +156,7 @@ impl Graph {
         result
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_context<T>(&self, id: ContextId, op: &mut Op, work: impl FnOnce(&mut Context, &mut Op) -> T) -> T {
         self.within(self.context(id).lock(), op, work)
     }
@@ -167,7 +168,7 @@ impl Graph {
     }
 
     /// Runs `work` on the object that `handle` names or last named.
-    #[inline]
+    #[inline(always)]
     fn with_object<T>(
         &self,
         handle: Handle,
@@ -175,7 +176,12 @@ impl Graph {
         work: impl FnOnce(&mut Context, &mut Op, Slot) -> T,
     ) -> Option<T> {
         let (context, slot) = self.locate(handle, op.recent_context)?;
-        Some(self.within(context, op, |context, op| work(context, op, slot)))
+        Some(self.within(
+            context,
+            op,
+            #[inline(always)]
+            |context, op| work(context, op, slot),
+        ))
     }
 
     /// Runs `work` on an object, unless that has been forgotten.
@@ -215,6 +221,19 @@ impl Graph {
 }
 
 impl Context {
+    /// Tells the listeners, if there are any, of a change to an object.
+    #[inline(always)]
+    fn tell(&self, slot: Slot, change: fn(&Store, Slot) -> Change) {
+        #[cold]
+        #[inline(never)]
+        fn tell_host(store: &Store, slot: Slot, change: fn(&Store, Slot) -> Change) {
+            store.process.host.changed(&change(store, slot));
+        }
+        if self.store.process.settings.observed {
+            tell_host(&self.store, slot, change);
+        }
+    }
+
     fn forget(&mut self) {
         self.checks.context_forgotten(&self.shadow);
         self.store.clear();

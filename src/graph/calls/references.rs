@@ -10,7 +10,7 @@ const REMEMBERED_QUEUES: usize = 1024;
 
 impl Graph {
     /// After the driver accepted the retain, so that our count is never above the driver's.
-    #[inline]
+    #[inline(always)]
     pub fn retain(&self, op: &mut Op, handle: Handle, class: Class) {
         self.with_object(handle, op, |context, op, slot| {
             if class.admits(context.store[slot].kind) {
@@ -20,7 +20,7 @@ impl Graph {
     }
 
     /// Before the driver hears of it, as it may reuse the address at once.
-    #[inline]
+    #[inline(always)]
     pub fn release(&self, op: &mut Op, handle: Handle, class: Class) {
         self.with_object(handle, op, |context, op, slot| {
             if class == Class::Queue {
@@ -37,7 +37,7 @@ impl Graph {
                 _ => {
                     object.refs -= 1;
                     object.history.note(op.site, true);
-                    context.store.process.tell(|| Change::Released { object: context.store[slot].name() });
+                    context.tell(slot, |store, slot| Change::Released { object: store[slot].name() });
                 }
             }
         });
@@ -54,7 +54,7 @@ impl Graph {
 }
 
 impl Context {
-    #[inline]
+    #[inline(always)]
     pub(super) fn retain(&mut self, op: &mut Op, slot: Slot) {
         let object = &mut self.store[slot];
         if object.has(Flags::UNCOUNTED | Flags::DELETED) {
@@ -63,7 +63,7 @@ impl Context {
         object.history.note(op.site, false);
         if object.is_owned() {
             object.refs += 1;
-            self.store.process.tell(|| Change::Retained { object: self.store[slot].name() });
+            self.tell(slot, |store, slot| Change::Retained { object: store[slot].name() });
         } else {
             self.revive(op, slot);
         }
@@ -74,23 +74,28 @@ impl Context {
         self.store.revive(slot);
         self.store.is_released &= self.store[slot].kind != Kind::Context;
         self.checks.revived(&self.shadow, op, slot);
-        self.store.process.tell(|| Change::Revived { object: self.store[slot].name() });
+        self.tell(slot, |store, slot| Change::Revived { object: store[slot].name() });
     }
 
+    #[inline(never)]
     fn release_last(&mut self, op: &mut Op, slot: Slot) {
         self.checks.last_release(&self.shadow, op, slot);
-        if self.store[slot].has(Flags::UNSET_USER_EVENT) && self.store[slot].work > 0 {
+        let object = &self.store[slot];
+        let kind = object.kind;
+        if object.has(Flags::UNSET_USER_EVENT) && object.work > 0 {
             self.fail_user_event(slot);
         }
         if self.offer_to_quarantine(op, slot) || self.checks.audit.holds_back(self.shadow.store[slot].handle) {
             op.refusal = Some(Refusal::Deferred);
         }
-        self.store.is_released |= self.store[slot].kind == Kind::Context && self.store.id != ContextId::NONE;
+        if kind == Kind::Context {
+            self.store.is_released |= self.store.id != ContextId::NONE;
+        }
         self.disown(op, slot);
     }
 
     /// Returns whether the quarantine has taken the release over.
-    #[inline]
+    #[inline(always)]
     pub(super) fn offer_to_quarantine(&mut self, op: &mut Op, slot: Slot) -> bool {
         let Shadow { store, quarantine, .. } = &mut self.shadow;
         let outcome = quarantine.release(store, slot, &mut op.due);
@@ -101,15 +106,16 @@ impl Context {
     }
 
     /// Ends the application's ownership of an object that it owns.
-    #[inline]
+    #[inline(always)]
     pub(super) fn disown(&mut self, op: &mut Op, slot: Slot) {
         self.store.disown(slot, op.site);
         self.checks.disowned(&self.shadow, op, slot);
-        if self.store[slot].is_unheld() {
+        let object = &self.store[slot];
+        if object.is_unheld() {
             return self.delete(op, slot);
         }
-        self.store.process.tell(|| Change::Held { object: self.store[slot].name() });
-        if self.store[slot].kind == Kind::Queue {
+        self.tell(slot, |store, slot| Change::Held { object: store[slot].name() });
+        if object.kind == Kind::Queue {
             self.note_released_queue(op, slot);
         }
     }
@@ -138,41 +144,44 @@ impl Context {
     }
 
     /// Drops the hold of a command or a waiting thread.
-    #[inline]
+    #[inline(always)]
     pub(super) fn drop_work_hold(&mut self, op: &mut Op, slot: Slot) {
-        let object = &mut self.store[slot];
-        object.work -= 1;
-        if object.refs | object.work == 0 || object.has(Flags::UNSET_USER_EVENT) {
+        if self.store[slot].drop_work_hold() {
             self.note_lost_hold(op, slot);
         }
     }
 
-    #[inline(never)]
-    fn note_lost_hold(&mut self, op: &mut Op, slot: Slot) {
+    #[inline(always)]
+    pub(super) fn note_lost_hold(&mut self, op: &mut Op, slot: Slot) {
         let object = &self.store[slot];
-        let is_idle = object.refs | object.work == 0;
+        let (is_idle, has_children) = (object.refs | object.work == 0, object.children > 0);
         if object.has(Flags::UNSET_USER_EVENT) {
             self.note_lost_waiter(slot);
         }
-        if is_idle && self.store[slot].children == 0 {
-            self.delete(op, slot);
-        } else if is_idle {
+        if is_idle && has_children {
             self.checks.idle(&self.shadow, slot);
+        } else if is_idle {
+            self.delete(op, slot);
         }
     }
 
     /// Also deletes each parent that only its child held.
-    fn delete(&mut self, op: &mut Op, slot: Slot) {
-        let mut next = Some(slot);
-        while let Some(slot) = next {
-            let object = &self.store[slot];
-            self.store.process.tell(|| Change::Deleted { object: object.name(), bytes: object.bytes });
-            self.checks.deleted(&self.shadow, op, slot);
-            if self.store[slot].detail.is_some() {
-                self.release_detail(op, slot);
-            }
-            next = self.store.delete(slot).filter(|&parent| self.store[parent].is_unheld());
+    #[inline(always)]
+    fn delete(&mut self, op: &mut Op, mut slot: Slot) {
+        while let Some(parent) = self.delete_one(op, slot) {
+            slot = parent;
         }
+    }
+
+    #[inline(never)]
+    fn delete_one(&mut self, op: &mut Op, slot: Slot) -> Option<Slot> {
+        let has_detail = self.store[slot].detail.is_some();
+        self.tell(slot, |store, slot| Change::Deleted { object: store[slot].name(), bytes: store[slot].bytes });
+        self.checks.deleted(&self.shadow, op, slot);
+        if has_detail {
+            self.release_detail(op, slot);
+        }
+        self.store.delete(slot)
     }
 
     #[inline(never)]

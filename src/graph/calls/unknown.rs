@@ -51,7 +51,7 @@ impl Graph {
                 if effects.contains(UnknownEffects::CHANGES_COUNTS) && object.is_owned() {
                     object.flags |= Flags::NO_LEAK;
                     if !is_only_a_scope {
-                        context.store.stop_counting(slot);
+                        object.flags |= Flags::UNCOUNTED;
                     }
                     context.excuse_from_leak(arguments, true);
                 }

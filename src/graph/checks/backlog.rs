@@ -79,15 +79,19 @@ impl Backlog {
     }
 
     #[inline]
-    pub fn accepted(&mut self, shadow: &Shadow, op: &mut Op, queue: Slot) {
+    pub fn left_pending(&mut self, shadow: &Shadow, op: &mut Op, queue: Slot, len: u32) {
         let settings = &shadow.store.process.settings;
-        let len = shadow.store[queue].queue().map_or(0, |queue| shadow.timeline[queue.commands].len);
         let is_filling = len >= settings.backlog_commands / 4 || self.bytes >= settings.backlog_bytes / 4;
         if is_filling {
             self.judge(shadow, op, queue, len);
         } else if !self.filling.is_empty() {
-            self.filling.entry(queue).and_modify(|filling| filling.since = None);
+            self.no_longer_filling(queue);
         }
+    }
+
+    #[cold]
+    fn no_longer_filling(&mut self, queue: Slot) {
+        self.filling.entry(queue).and_modify(|filling| filling.since = None);
     }
 
     #[cold]

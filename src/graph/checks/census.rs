@@ -1,7 +1,7 @@
 //! Keeps the record current on how much was checked, and on the pending commands of each queue.
 
 use super::Shadow;
-use crate::graph::store::{CommandId, Flags, Slot};
+use crate::graph::store::{Flags, QueueSlot, Slot};
 use crate::rules::Kind;
 use crate::rules::live::{Cell, Fact};
 
@@ -17,15 +17,18 @@ pub struct Census {
 }
 
 impl Census {
-    #[inline]
+    #[inline(always)]
     pub fn created(&mut self, shadow: &Shadow, slot: Slot) {
         let object = &shadow.store[slot];
+        let kind = object.kind;
         if !object.has(Flags::UNCOUNTED) {
-            self.contexts += u64::from(object.kind == Kind::Context);
             self.objects += 1;
-            self.show_totals(shadow);
+            match self.cell {
+                Some(cell) if kind != Kind::Context => cell.set_checked_objects(self.objects),
+                _ => self.show_totals(shadow, kind == Kind::Context),
+            }
         }
-        if object.kind == Kind::Queue {
+        if kind == Kind::Queue {
             self.open_queue(shadow, slot);
         }
     }
@@ -46,33 +49,27 @@ impl Census {
         }
     }
 
-    #[inline]
-    pub fn enqueued(&mut self, shadow: &Shadow, id: CommandId) {
+    #[inline(always)]
+    pub fn enqueued(&mut self, shadow: &Shadow, list: QueueSlot) {
         self.commands += 1;
-        self.show_totals(shadow);
-        self.show_pending(shadow, id);
+        match self.cell {
+            Some(cell) => cell.set_checked_commands(self.commands),
+            None => self.show_totals(shadow, false),
+        }
+        self.show_pending(shadow, list);
     }
 
-    #[inline]
-    pub fn retired(&self, shadow: &Shadow, id: CommandId) {
-        self.show_pending(shadow, id);
-    }
-
-    #[inline]
-    fn show_totals(&mut self, shadow: &Shadow) {
-        let Census { contexts, objects, commands, .. } = *self;
-        self.cell.get_or_insert_with(|| shadow.store.process.host.cell()).set(Fact::Checked {
-            contexts,
-            objects,
-            commands,
-        });
-    }
-
-    #[inline]
-    fn show_pending(&self, shadow: &Shadow, id: CommandId) {
-        let list = shadow.timeline[id].list;
+    #[inline(always)]
+    pub fn show_pending(&self, shadow: &Shadow, list: QueueSlot) {
         if let Some(cell) = self.queues[list.index()] {
             cell.set_pending_commands(shadow.timeline[list].len.into());
         }
+    }
+
+    #[cold]
+    fn show_totals(&mut self, shadow: &Shadow, has_new_context: bool) {
+        self.contexts += u64::from(has_new_context);
+        let totals = Fact::Checked { contexts: self.contexts, objects: self.objects, commands: self.commands };
+        self.cell.get_or_insert_with(|| shadow.store.process.host.cell()).set(totals);
     }
 }

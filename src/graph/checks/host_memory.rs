@@ -6,7 +6,7 @@ use super::loans::Loans;
 use super::{Later, Op, Shadow};
 use crate::graph::explain::{step, title};
 use crate::graph::store::{CommandId, Flags, Intervals, Span, overlap};
-use crate::graph::timeline::{Proof, Work};
+use crate::graph::timeline::{Command, Proof, Work};
 use crate::rules::{Bytes, Finding, Rule, SiteId};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -86,12 +86,13 @@ impl HostMemory {
     }
 
     #[inline]
-    pub fn enqueued(&mut self, shadow: &Shadow, work: &Work, id: CommandId) {
-        if work.source.is_some() || shadow.timeline[id].footprint.is_some() {
+    pub fn enqueued(&mut self, shadow: &Shadow, work: &Work, id: CommandId, command: &Command) {
+        if work.source.is_some() || command.footprint.is_some() {
             self.watch(shadow, work, id);
         }
     }
 
+    #[inline(never)]
     fn watch(&mut self, shadow: &Shadow, work: &Work, id: CommandId) {
         let command = &shadow.timeline[id];
         if command.reaches_any_memory() {
@@ -116,6 +117,7 @@ impl HostMemory {
         }
     }
 
+    #[inline(never)]
     pub fn command_writes(&mut self, id: CommandId, range: Range<usize>) {
         self.pending_writes.insert(&range, id.serial);
         self.transfers.entry(id.serial).or_default().writes.push(range);
@@ -128,6 +130,7 @@ impl HostMemory {
         }
     }
 
+    #[inline(never)]
     fn compare(&mut self, shadow: &Shadow, op: &mut Op, loans: &Loans, id: CommandId, proof: Proof) {
         let Some(Transfer { source, writes }) = self.transfers.remove(&id.serial) else { return };
         for range in writes {

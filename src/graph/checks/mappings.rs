@@ -143,6 +143,7 @@ impl Mappings {
         near.any(|id| self.all[&id].host.contains(&address))
     }
 
+    #[inline(never)]
     pub fn map(&mut self, shadow: &Shadow, op: &Op, id: CommandId, map: &Map) {
         let store = &shadow.store;
         let mode = if map.for_writing { Mode::Writes } else { Mode::Reads };
@@ -160,6 +161,7 @@ impl Mappings {
     }
 
     /// Returns the host memory of the mapping that the command `id` closes.
+    #[inline(never)]
     pub fn unmap(
         &mut self,
         shadow: &Shadow,
@@ -231,6 +233,7 @@ impl Mappings {
         }
     }
 
+    #[inline(never)]
     fn check_accesses(&mut self, shadow: &Shadow, op: &mut Op, races: &mut Races, id: CommandId) {
         let (store, command) = (&shadow.store, &shadow.timeline[id]);
         let of_objects = command.footprint.iter().flat_map(|footprint| footprint.accesses.iter().copied());
@@ -281,6 +284,7 @@ impl Mappings {
         }
     }
 
+    #[inline(never)]
     fn check_release(&mut self, store: &Store, op: &mut Op, slot: Slot) {
         let open: Vec<_> = self.open_of(slot).filter(|id| !self.all[id].is_excused).collect();
         let Some(last) = open.iter().max() else { return };
@@ -310,6 +314,7 @@ impl Mappings {
         self.by_storage.get(&storage).into_iter().flat_map(|storage| &storage.closing).map(|id| &self.all[id])
     }
 
+    #[inline(never)]
     fn forget_mappings_of(&mut self, store: &Store, memory: Slot) {
         let storage = storage_of(store, memory);
         let closing = self.closing(storage).filter(|closing| closing.access.memory == memory);

@@ -97,7 +97,7 @@ impl Checks {
         };
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn created(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         self.census.created(shadow, slot);
         if shadow.store[slot].kind == Kind::Queue {
@@ -108,7 +108,7 @@ impl Checks {
     }
 
     /// The application is about to release its last reference, or to free an allocation.
-    #[inline]
+    #[inline(always)]
     pub fn last_release(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         user_events::last_release(shadow, op, slot);
         self.mappings.last_release(shadow, op, slot);
@@ -116,7 +116,7 @@ impl Checks {
     }
 
     /// The application no longer owns the object, by a release, a free or the reuse of its address.
-    #[inline]
+    #[inline(always)]
     pub fn disowned(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         self.growth.disowned(shadow, op, slot);
         self.backlog.disowned(shadow, slot);
@@ -129,12 +129,13 @@ impl Checks {
     }
 
     /// The last command that held a released object has been retired, but children still hold it.
+    #[inline(never)]
     pub fn idle(&mut self, shadow: &Shadow, slot: Slot) {
         self.backlog.no_longer_kept_by_work(shadow, slot);
     }
 
     /// Nothing holds the object, and it is about to be deleted. It still has its parent and its detail.
-    #[inline]
+    #[inline(always)]
     pub fn deleted(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         self.audit.deleted(shadow, slot);
         self.backlog.deleted(shadow, slot);
@@ -168,7 +169,7 @@ impl Checks {
     }
 
     /// A kernel is about to be launched or recorded. If it `was_others`, another thread did that last.
-    #[inline]
+    #[inline(always)]
     pub fn launched(&mut self, shadow: &Shadow, op: &mut Op, kernel: Slot, was_others: bool) {
         if was_others {
             self.shared_kernels.kernel_taken();
@@ -183,7 +184,7 @@ impl Checks {
 
     /// A call is about to enqueue `command`, or to record it in a command buffer, and can still be refused.
     /// `runs` is the kernel or the command buffer that it runs.
-    #[inline]
+    #[inline(always)]
     pub fn before_command(
         &mut self,
         shadow: &Shadow,
@@ -200,15 +201,16 @@ impl Checks {
     }
 
     /// The command is on the timeline, and the driver is about to see it.
-    #[inline]
+    #[inline(always)]
     pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, work: &Work, id: CommandId) {
-        self.census.enqueued(shadow, id);
-        self.host_memory.enqueued(shadow, work, id);
+        let command = &shadow.timeline[id];
+        self.census.enqueued(shadow, command.list);
+        self.host_memory.enqueued(shadow, work, id, command);
         self.loans.enqueued(shadow, op, &self.mappings, work, id);
         self.shared_storage.enqueued(shadow, op, &self.loans, &mut self.races, id);
         self.mappings.enqueued(shadow, op, &mut self.races, id);
-        self.races.enqueued(shadow, op, work, id);
-        if !shadow.timeline.runs_alone(shadow.timeline[id].list) {
+        self.races.enqueued(shadow, op, work, id, command);
+        if !command.runs_alone {
             self.flushes.enqueued_among_others(shadow, id);
             self.races.enqueued_among_others(shadow, op, id);
         }
@@ -219,17 +221,10 @@ impl Checks {
         }
     }
 
-    /// The driver has accepted a command of `queue`. If the call blocked, `synchronized` and `retired` follow.
-    #[inline]
-    pub fn accepted(
-        &mut self,
-        shadow: &Shadow,
-        op: &mut Op,
-        id: CommandId,
-        queue: Slot,
-        map: Option<&Map>,
-        has_ended: bool,
-    ) {
+    /// The driver has accepted a command. Then follow `synchronized` and `retired` if the call blocked, and otherwise
+    /// `left_pending`.
+    #[inline(always)]
+    pub fn accepted(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, map: Option<&Map>) {
         if let Some(finding) = self.races.answered(id) {
             op.add_finding(finding);
         }
@@ -241,9 +236,12 @@ impl Checks {
                 self.host_memory.command_writes(id, map.host.clone());
             }
         }
-        if !has_ended {
-            self.backlog.accepted(shadow, op, queue);
-        }
+    }
+
+    /// An enqueue returns without having waited, and `queue` now has `len` pending commands.
+    #[inline(always)]
+    pub fn left_pending(&mut self, shadow: &Shadow, op: &mut Op, queue: Slot, len: u32) {
+        self.backlog.left_pending(shadow, op, queue, len);
     }
 
     /// The driver has refused the command, which is about to be retired.
@@ -307,14 +305,14 @@ impl Checks {
         self.growth.synchronized(proof);
     }
 
-    /// The command has left the timeline. Its objects are still held.
-    #[inline]
-    pub fn retired(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, proof: Proof) {
+    /// The command has left its `list` on the timeline. Its objects are still held.
+    #[inline(always)]
+    pub fn retired(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, list: QueueSlot, proof: Proof) {
         self.process.pending_verdict.retired(shadow);
         if matches!(proof, Proof::Aborted | Proof::Lost) {
             self.audit.excuse_objects();
         }
-        self.census.retired(shadow, id);
+        self.census.show_pending(shadow, list);
         self.host_memory.retired(shadow, op, &self.loans, id, proof);
         self.loans.retired(op, id, proof);
     }

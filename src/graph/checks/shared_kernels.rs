@@ -66,7 +66,7 @@ impl SharedKernels {
     #[cold]
     fn confirm(&mut self, shadow: &Shadow, op: &mut Op, kernel: Slot) {
         let Some((index, then, finding)) = self.unconfirmed.remove(&(kernel, op.thread)) else { return };
-        let now = shadow.store[kernel].kernel().and_then(|kernel| kernel.settings.get(index as usize));
+        let now = shadow.store[kernel].kernel().and_then(|kernel| Some(kernel.parameters.get(index as usize)?.latest));
         if now.is_some_and(|now| now.thread != op.thread || now.after_launches == then.after_launches) {
             // It is told in place of the note, and is no second occurrence.
             op.add_finding(Finding { count: 0, ..finding });
@@ -77,7 +77,7 @@ impl SharedKernels {
     fn judge(&mut self, Shadow { store, .. }: &Shadow, op: &mut Op, slot: Slot) {
         let Some((lost, kernel)) = self.lost.remove(&(slot, op.thread)).zip(store[slot].kernel()) else { return };
         let replaced = lost.into_iter().find_map(|(index, own)| {
-            let other = *kernel.settings.get(index as usize)?;
+            let other = kernel.parameters.get(index as usize)?.latest;
             (other.value != own.value).then_some((index, own, other))
         });
         let Some((index, own, other)) = replaced else { return };

@@ -127,7 +127,7 @@ impl Player {
             Job::Barrier => work.order = Order::Barrier,
             Job::Copy { from, to } => {
                 let named = [from, to].map(|access| objects.memory.get(access.memory).copied());
-                named.iter().flatten().zip(&mut work.named).for_each(|(&handle, place)| *place = handle);
+                named.iter().flatten().zip(&mut work.named).for_each(|(&it, place)| *place = Some((it, Class::Memory)));
                 match from.memory {
                     HOST => work.uploads("ptr", array(from)),
                     memory => work.reads(objects.memory[memory], region(from)),
@@ -138,10 +138,9 @@ impl Player {
                 };
             }
             Job::Launch { on, writes } => {
-                work.named[0] = objects.kernels[usize::from(*writes)];
-                graph.bind(op, Target::Kernel(work.named[0]), 0, objects.memory[on.memory], |_| {
-                    ArgumentType::Undisclosed
-                });
+                let kernel = objects.kernels[usize::from(*writes)];
+                work.named[0] = Some((kernel, Class::Kernel));
+                graph.bind(op, Target::kernel(kernel), 0, objects.memory[on.memory], |_| ArgumentType::Undisclosed);
                 work.items = WorkItems { first: on.elements.start, count: on.elements.len(), ..WorkItems::default() };
             }
         }

@@ -60,9 +60,9 @@ impl Due {
         self.more.as_ref().map_or(0, |more| more.large_bytes)
     }
 
-    #[cold]
+    #[inline]
     fn more(&mut self) -> &mut More {
-        self.more.get_or_insert_default()
+        self.more.get()
     }
 
     /// Makes another thread that drains the same quarantine wait for these releases.

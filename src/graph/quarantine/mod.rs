@@ -112,7 +112,7 @@ impl Quarantine {
     }
 
     /// Takes over the last release of `slot`, if nobody could tell.
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, store: &Store, slot: Slot, due: &mut Due) -> Outcome {
         let entry = self.entry(store, slot);
         self.released_bytes = self.released_bytes.saturating_add(entry.bytes);
@@ -129,13 +129,21 @@ impl Quarantine {
         self.make_due(store, self.entry(store, slot), due);
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&self, store: &Store, slot: Slot) -> Entry {
-        let object = &store[slot];
-        let (handle, kind) = (object.handle, object.kind);
-        let mut entry = Entry { handle, kind, free_function: 0, bytes: object.bytes, holds_since: HOLDS_NOTHING };
+        let Object { handle, kind, bytes, .. } = store[slot];
+        let entry = Entry { handle, kind, free_function: 0, bytes, holds_since: HOLDS_NOTHING };
         match kind {
-            Kind::Event => entry.holds_since = self.made_at.get(slot),
+            Kind::Buffer => entry,
+            Kind::Event => Entry { holds_since: self.made_at.get(slot), ..entry },
+            _ => self.entry_of_rarer_kind(store, slot, entry),
+        }
+    }
+
+    #[cold]
+    fn entry_of_rarer_kind(&self, store: &Store, slot: Slot, mut entry: Entry) -> Entry {
+        let object = &store[slot];
+        match entry.kind {
             Kind::Kernel if holds_only_owned_objects(store, slot) => entry.holds_since = self.released_bytes,
             Kind::Kernel => entry.holds_since = self.made_at.get(slot),
             Kind::Program => {
@@ -155,7 +163,7 @@ impl Quarantine {
     }
 
     /// Also drains the quarantine if the program could tell that it holds this object back.
-    #[inline]
+    #[inline(always)]
     fn may_defer(&mut self, store: &Store, slot: Slot, entry: &Entry, due: &mut Due) -> bool {
         let (object, settings) = (&store[slot], &store.process.settings);
         let is_visible = object.has(Flags::SHARED | Flags::HAS_DESTRUCTOR) || entry.bytes > settings.quarantine_bytes;
@@ -170,10 +178,7 @@ impl Quarantine {
                 return false;
             }
             _ if is_visible => {
-                if object.has(Flags::HAS_DESTRUCTOR) {
-                    self.awaited_destructors.insert(store.id_of(slot));
-                }
-                self.drain(store, due);
+                self.give_way(store, slot, due);
                 return false;
             }
             _ => {}
@@ -184,7 +189,16 @@ impl Quarantine {
         !may_hold_too_much && store.context != 0 && !store.is_released && settings.quarantine_objects > 0
     }
 
-    #[inline]
+    /// The program can see the deletion of this object, which anything deferred may hold.
+    #[cold]
+    fn give_way(&mut self, store: &Store, slot: Slot, due: &mut Due) {
+        if store[slot].has(Flags::HAS_DESTRUCTOR) {
+            self.awaited_destructors.insert(store.id_of(slot));
+        }
+        self.drain(store, due);
+    }
+
+    #[inline(always)]
     fn push(&mut self, store: &Store, entry: Entry, due: &mut Due) {
         // Surplus events wait for `trim`, unless there are twice too many.
         let are_most_events = self.events.len() > self.others.len();

@@ -24,7 +24,20 @@ pub enum Class {
 
 impl Class {
     /// An allocation has no handle, and so no class.
-    pub const fn of(kind: Kind) -> Option<Class> {
+    pub fn of(kind: Kind) -> Option<Class> {
+        // A table, as the compiler makes an indirect jump of the match.
+        const BY_KIND: [Option<Class>; Kind::ALL.len()] = {
+            let (mut classes, mut at) = ([None; Kind::ALL.len()], 0);
+            while at < classes.len() {
+                classes[Kind::ALL[at] as usize] = Class::by_definition(Kind::ALL[at]);
+                at += 1;
+            }
+            classes
+        };
+        BY_KIND[kind as usize]
+    }
+
+    const fn by_definition(kind: Kind) -> Option<Class> {
         Some(match kind {
             Kind::Svm | Kind::Usm => return None,
             Kind::Platform => Class::Platform,

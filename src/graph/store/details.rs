@@ -8,6 +8,8 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// With a tag of its own, here and in [`Value`], a variant is told by one comparison.
+#[repr(u8)]
 pub enum Detail {
     /// The sub-devices that it holds, which belong to no context.
     Context(Vec<ObjectId>),
@@ -118,12 +120,32 @@ pub enum ArgumentType {
     Undisclosed,
 }
 
+impl ArgumentType {
+    /// The class that a value must have if it is an object of the class `actual`, or none at all.
+    #[inline]
+    pub fn expects(self, actual: Option<Class>) -> Option<Class> {
+        match self {
+            ArgumentType::Scalar => None,
+            // Drivers declare an accelerator as a sampler.
+            _ if actual == Some(Class::Accelerator) => actual,
+            ArgumentType::Memory(_) => Some(Class::Memory),
+            ArgumentType::Object(class) => Some(class),
+            ArgumentType::Undisclosed => actual.filter(|class| class.can_be_argument()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct KernelParameter {
+    /// `None` until the driver has been asked.
+    pub declared: Option<ArgumentType>,
+    pub latest: Setting,
+}
+
 #[derive(Clone, Default)]
 pub struct Kernel {
-    pub types: Vec<Option<ArgumentType>>,
+    pub parameters: Vec<KernelParameter>,
     pub arguments: Arguments,
-    /// The latest of each argument.
-    pub settings: Vec<Setting>,
     /// How often it has been launched or recorded, and by which thread last.
     pub launches: u32,
     pub launcher: u32,
@@ -156,6 +178,7 @@ pub struct Argument {
 }
 
 #[derive(Clone, Copy, Default)]
+#[repr(u8)]
 pub enum Value {
     /// Unset, NULL, or no object.
     #[default]

@@ -18,7 +18,7 @@ impl ContextId {
 
 /// An object's place in its store. It stays valid while something holds the object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Slot(NonZeroU32);
+pub struct Slot(pub(super) NonZeroU32);
 
 impl Slot {
     /// `index` is not 0.
@@ -58,6 +58,8 @@ slots! {
     ChainSlot;
     /// The place in a store of a kernel function's name.
     FunctionSlot;
+    /// The place in a context of the count of one creation site's objects.
+    CounterSlot;
 }
 
 /// A slot that can be kept without a hold: it stops resolving when the object is forgotten.

@@ -5,9 +5,9 @@
 //! bits of the address, because threads allocate from different arenas and so stay apart.
 
 use super::{ContextId, Handle, Slot};
-use crate::lock::{Lock, rank};
+use crate::lock::{Lock, Locked, rank};
 use crate::rules::Kind;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
@@ -26,8 +26,8 @@ impl Location {
         Location(NOT_ZERO | slot.index() as u64 | u64::from(context.0) << 32 | (kind as u64) << 56)
     }
 
-    pub fn slot(self) -> Slot {
-        Slot::new(self.0.get() as u32 as usize)
+    pub(super) fn slot(self) -> Option<Slot> {
+        NonZeroU32::new(self.0.get() as u32).map(Slot)
     }
 
     pub fn context(self) -> ContextId {
@@ -82,18 +82,12 @@ impl Index {
         if shard.version.load(Relaxed) == version & !1 { found } else { shard.location_locked(handle) }
     }
 
-    /// Returns the location that `handle` had before.
-    #[inline]
-    pub fn insert(&self, handle: Handle, location: Location) -> Option<Location> {
+    /// No other thread can change what it says until it is dropped.
+    #[inline(always)]
+    pub fn entry(&self, handle: Handle) -> Entry<'_> {
         let shard = self.shard(handle);
-        let mut keys = shard.writer.lock();
-        let Some((_, bucket)) = shard.probe(handle) else {
-            shard.add_key(&mut keys, handle, location);
-            return None;
-        };
-        let earlier = bucket.location();
-        bucket.value.store(location.0.get(), Relaxed);
-        earlier
+        let keys = shard.writer.lock();
+        Entry { handle, shard, keys, bucket: shard.probe(handle).map(|(_, bucket)| bucket) }
     }
 
     /// Removes an object, unless its address has gone to another.
@@ -103,6 +97,28 @@ impl Index {
         if let Some((at, _)) = shard.probe(handle).filter(|(_, bucket)| bucket.location() == Some(location)) {
             *writer -= 1;
             shard.moving_keys(|| close_gap(shard.table(), at));
+        }
+    }
+}
+
+/// A handle's place in the index.
+pub struct Entry<'a> {
+    handle: Handle,
+    shard: &'a Shard,
+    keys: Locked<'a, usize, { rank::INDEX_SHARD }>,
+    bucket: Option<&'a Bucket>,
+}
+
+impl Entry<'_> {
+    pub fn location(&self) -> Option<Location> {
+        self.bucket?.location()
+    }
+
+    #[inline(always)]
+    pub fn set(mut self, location: Location) {
+        match self.bucket {
+            Some(bucket) => bucket.value.store(location.0.get(), Relaxed),
+            None => self.shard.add_key(&mut self.keys, self.handle, location),
         }
     }
 }
@@ -216,7 +232,9 @@ mod tests {
             let (index, mut map) = (Index::new(), HashMap::new());
             for (slot, (key, inserts)) in steps.into_iter().enumerate() {
                 if inserts {
-                    prop_assert_eq!(index.insert(key, location(slot)), map.insert(key, location(slot)));
+                    let entry = index.entry(key);
+                    prop_assert_eq!(entry.location(), map.insert(key, location(slot)));
+                    entry.set(location(slot));
                 } else if let Some(removed) = map.remove(&key) {
                     index.remove(key, removed);
                 }
@@ -230,11 +248,11 @@ mod tests {
     #[test]
     fn a_reader_never_misses_a_key_while_others_come_and_go() {
         let index = Index::new();
-        (1..50).for_each(|key| _ = index.insert(key, location(key)));
+        (1..50).for_each(|key| index.entry(key).set(location(key)));
         std::thread::scope(|scope| {
             let writer = scope.spawn(|| {
                 for key in 100..60_000 {
-                    index.insert(key, location(0));
+                    index.entry(key).set(location(0));
                     index.remove(key / 2 + 50, location(0));
                 }
             });

@@ -1,45 +1,36 @@
 //! From a handle, a pointer or a device address to an object of this store.
 
 use super::index::GOLDEN;
-use super::{Access, Flags, Handle, Location, ObjectId, Region, Slot, Store};
+use super::{Access, Flags, Handle, Location, Object, ObjectId, Region, Slot, Store};
 use crate::rules::Kind;
 use std::cell::Cell;
 use std::ops::Range;
 
-const MOST_HINTS: usize = 1 << 13;
+const MOST_HINTS: usize = 1 << 15;
 
-type Hint = Cell<(Handle, Option<Slot>)>;
-
-/// A cache in front of the index, by the hash of a handle. It has only counted objects that the application owns, as
-/// the address of any other may have gone to another context.
+/// A cache in front of the index: by the hash of a handle, the slot that had it last. The object there decides.
 #[derive(Default)]
 pub struct Hints {
-    places: Box<[Hint]>,
+    places: Box<[Cell<Slot>]>,
     /// Cuts a hash to the length of `places`.
     shift: u32,
 }
 
 impl Hints {
     pub fn grow_for(&mut self, objects: usize) {
-        let len = (objects * 4).next_power_of_two().min(MOST_HINTS);
+        let len = (objects * 16).next_power_of_two().min(MOST_HINTS);
         if len > self.places.len() {
-            *self = Hints { places: vec![Cell::default(); len].into(), shift: u64::BITS - len.ilog2() };
+            *self = Hints { places: vec![Cell::new(Slot::new(1)); len].into(), shift: u64::BITS - len.ilog2() };
         }
     }
 
-    fn place(&self, handle: Handle) -> Option<&Hint> {
+    fn place(&self, handle: Handle) -> Option<&Cell<Slot>> {
         self.places.get(((handle as u64).wrapping_mul(GOLDEN) >> self.shift) as usize)
     }
 
     pub fn set(&self, handle: Handle, slot: Slot) {
         if let Some(place) = self.place(handle) {
-            place.set((handle, Some(slot)));
-        }
-    }
-
-    pub fn remove(&self, handle: Handle) {
-        if let Some(place) = self.place(handle).filter(|place| place.get().0 == handle) {
-            place.take();
+            place.set(slot);
         }
     }
 }
@@ -50,48 +41,43 @@ impl Store {
     }
 
     /// The slot at `location`, if that is in this store and still has `handle`.
+    #[inline]
     pub fn at(&self, handle: Handle, location: Location) -> Option<Slot> {
-        let object = self.objects.get(location.slot().index())?;
-        (location.context() == self.id && object.handle == handle).then_some(location.slot())
+        let slot = location.slot().filter(|_| location.context() == self.id)?;
+        (self.objects.get(slot.index())?.handle == handle).then_some(slot)
     }
 
-    /// Finds most objects that the application owns, and no other.
-    #[inline]
-    pub fn hinted(&self, handle: Handle) -> Option<Slot> {
-        let (known, slot) = self.hints.place(handle)?.get();
-        slot.filter(|_| known == handle)
+    /// Finds most counted objects that the application owns. The address of any other may have gone to another context.
+    #[inline(always)]
+    pub fn hinted(&self, handle: Handle) -> Option<(Slot, &Object)> {
+        let slot = self.hints.place(handle)?.get();
+        let object = self.objects.get(slot.index())?;
+        let is_current = object.handle == handle && !object.has(Flags::UNCOUNTED | Flags::SUPERSEDED);
+        (is_current && object.is_owned()).then_some((slot, object))
+    }
+
+    #[inline(always)]
+    pub fn find_owned(&self, handle: Handle) -> Option<(Slot, &Object)> {
+        self.hinted(handle).or_else(|| self.find_in_index(handle).filter(|(_, object)| object.is_owned()))
     }
 
     /// The object of this context that `handle` names or last named.
-    #[inline]
     pub fn find(&self, handle: Handle) -> Option<Slot> {
-        self.hinted(handle).or_else(|| self.find_in_index(handle))
+        self.hinted(handle).or_else(|| self.find_in_index(handle)).map(|(slot, _)| slot)
     }
 
-    #[inline(never)]
-    fn find_in_index(&self, handle: Handle) -> Option<Slot> {
-        self.find_at(handle, self.process.index.get(handle)?)
+    pub fn find_alive(&self, handle: Handle) -> Option<Slot> {
+        self.find(handle).filter(|&slot| !self[slot].is_deleted())
+    }
+
+    #[cold]
+    fn find_in_index(&self, handle: Handle) -> Option<(Slot, &Object)> {
+        self.find_at(handle, self.process.index.get(handle)?).map(|slot| (slot, &self[slot]))
     }
 
     /// As `at`, for what the index has now.
     pub fn find_at(&self, handle: Handle, location: Location) -> Option<Slot> {
-        let slot = self.at(handle, location)?;
-        if self[slot].is_owned() && !self[slot].has(Flags::UNCOUNTED | Flags::SUPERSEDED) {
-            self.hints.set(handle, slot);
-        }
-        Some(slot)
-    }
-
-    #[inline]
-    pub fn find_alive(&self, handle: Handle) -> Option<Slot> {
-        self.hinted(handle).or_else(|| self.find_in_index(handle).filter(|&slot| !self[slot].is_deleted()))
-    }
-
-    /// Whether the address is certainly not that of an object which the application owns.
-    #[inline]
-    pub fn is_free_address(&self, handle: Handle) -> bool {
-        let Some(location) = self.process.index.get(handle) else { return true };
-        self.at(handle, location).is_some_and(|slot| !self[slot].is_owned())
+        self.at(handle, location).inspect(|&slot| self.hints.set(handle, slot))
     }
 
     pub fn has_allocations(&self) -> bool {

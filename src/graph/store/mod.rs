@@ -16,11 +16,12 @@ mod test_sites;
 
 pub use class::{Class, Handle};
 pub use details::{
-    Allocation, ArgumentType, Arguments, Binding, Code, Detail, IndirectAccess, Intent, Kernel, Launch, Memory,
-    Program, Queue, Recording, Setting, Value,
+    Allocation, ArgumentType, Arguments, Binding, Code, Detail, IndirectAccess, Intent, Kernel, KernelParameter,
+    Launch, Memory, Program, Queue, Recording, Setting, Value,
 };
 pub use ids::{
-    ChainSlot, CommandId, CommandSlot, ContextId, FunctionSlot, ObjectId, PerObject, QueueSlot, Slot, Token,
+    ChainSlot, CommandId, CommandSlot, ContextId, CounterSlot, FunctionSlot, ObjectId, PerObject, QueueSlot, Slot,
+    Token,
 };
 pub use index::Location;
 pub use intervals::Intervals;
@@ -34,7 +35,7 @@ use crate::rules::{Kind, SiteId};
 use lookup::Hints;
 use object::History;
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut, Range};
 use std::sync::atomic::Ordering::Relaxed;
 use test_sites::TestSites;
@@ -63,6 +64,33 @@ pub struct NewObject {
     pub function: Option<FunctionSlot>,
 }
 
+/// What becomes of a new object whose address may be that of one which the application owns.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfTaken {
+    /// It is not added, so that the caller can look into that first.
+    Stop,
+    Displace,
+}
+
+/// The latest deletions. Once it is full, each takes the place of the oldest.
+#[derive(Default)]
+struct Deletions {
+    objects: Vec<ObjectId>,
+    next: usize,
+}
+
+impl Deletions {
+    #[inline]
+    fn push(&mut self, object: ObjectId) -> Option<ObjectId> {
+        let oldest = self.objects.get_mut(self.next).map(|oldest| std::mem::replace(oldest, object));
+        if oldest.is_none() {
+            self.objects.push(object);
+        }
+        self.next = (self.next + 1) % REMEMBERED_DELETIONS;
+        oldest
+    }
+}
+
 pub struct Store {
     pub process: &'static Process,
     pub id: ContextId,
@@ -75,8 +103,8 @@ pub struct Store {
     objects: Vec<Object>,
     vacant: Vec<Slot>,
     hints: Hints,
-    /// The latest deletions of other objects and of events, oldest first.
-    deleted: [VecDeque<ObjectId>; 2],
+    /// Of other objects and of events.
+    deleted: [Deletions; 2],
     generation: u32,
     serial_blocks: u64,
     serials: [Range<u64>; Kind::ALL.len()],
@@ -141,11 +169,17 @@ impl Store {
     }
 
     pub fn resolve(&self, id: ObjectId) -> Option<Slot> {
-        (self.objects.get(id.slot.index())?.generation == id.generation).then_some(id.slot)
+        self.get(id).map(|_| id.slot)
+    }
+
+    /// The object, unless it has been forgotten.
+    #[inline]
+    pub fn get(&self, id: ObjectId) -> Option<&Object> {
+        self.objects.get(id.slot.index()).filter(|object| object.generation == id.generation)
     }
 
     pub fn id_of(&self, slot: Slot) -> ObjectId {
-        ObjectId { slot, generation: self[slot].generation }
+        self[slot].id(slot)
     }
 
     /// Rises with each object that is made, for the first four billion.
@@ -223,33 +257,45 @@ impl Store {
         function
     }
 
-    /// Adds an object that the application owns, and makes it the owner of its address, whoever had that.
-    #[inline]
-    pub fn insert(&mut self, new: NewObject, site: SiteId) -> Slot {
+    /// Adds an object that the application owns, and makes it the owner of its address.
+    #[inline(always)]
+    pub fn insert(&mut self, new: NewObject, site: SiteId, if_taken: IfTaken) -> Option<Slot> {
         let NewObject { handle, kind, parent, bytes, flags, function } = new;
+        let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let mut earlier = None;
+        if let Some(class) = Class::of(kind) {
+            let entry = self.process.index.entry(handle);
+            earlier = entry.location();
+            let predecessor = earlier.and_then(|location| self.at(handle, location));
+            if if_taken == IfTaken::Stop && earlier.is_some() && predecessor.is_none_or(|it| self[it].is_owned()) {
+                self.vacant.push(slot);
+                return None;
+            }
+            entry.set(Location::new(self.id, slot, kind));
+            if let Some(predecessor) = predecessor {
+                self.supersede(predecessor);
+            }
+            self.process.owned.add(handle, class);
+            self.hints.set(handle, slot);
+        } else {
+            self.allocations.insert(handle, slot);
+        }
         self.generation = self.generation.checked_add(1).unwrap_or(1);
         let serial = self.serials[kind as usize].next().unwrap_or_else(|| self.take_serials(kind));
-        let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
         // A vacant slot has no holds, history or detail, so only the other fields are written.
         let object = &mut self.objects[slot.index()];
         (object.handle, object.generation, object.kind, object.serial) = (handle, self.generation, kind, serial);
-        (object.parent, object.bytes, object.flags) = (parent, bytes, flags);
+        (object.parent, object.bytes, object.flags, object.earlier) = (parent, bytes, flags, earlier);
         (object.refs, object.created, object.released) = (1, site, SiteId::NONE);
         (object.last_user, object.command, object.related, object.function) = (None, None, None, function);
         if let Some(parent) = parent {
-            self[parent].children += 1;
-            if self[parent].kind != Kind::Context {
+            let object = &mut self[parent];
+            object.children += 1;
+            if object.kind != Kind::Context {
                 self.made_from.insert((parent, slot));
             }
         }
-        match Class::of(kind) {
-            Some(class) => self.take_handle(slot, class),
-            None => {
-                self[slot].earlier = None;
-                self.allocations.insert(handle, slot);
-            }
-        }
-        slot
+        Some(slot)
     }
 
     #[cold]
@@ -269,22 +315,8 @@ impl Store {
         first
     }
 
-    #[inline]
-    fn take_handle(&mut self, slot: Slot, class: Class) {
-        let handle = self[slot].handle;
-        let earlier = self.process.index.insert(handle, self.location(slot));
-        self.process.owned.add(handle, class);
-        if !self[slot].has(Flags::UNCOUNTED) {
-            self.hints.set(handle, slot);
-        }
-        self[slot].earlier = earlier;
-        if let Some(earlier) = earlier.and_then(|location| self.at(handle, location)) {
-            self.supersede(earlier);
-        }
-    }
-
     /// `slot`'s address has a new owner. A story names one earlier owner, so the one before that can go.
-    #[inline]
+    #[inline(always)]
     fn supersede(&mut self, slot: Slot) {
         let object = &mut self[slot];
         object.flags |= Flags::SUPERSEDED;
@@ -303,14 +335,7 @@ impl Store {
         (object.refs, object.released, object.released_in_epoch) = (0, site, self.process.unseen.epoch());
         if !object.kind.is_allocation() {
             self.process.owned.remove(object.handle);
-            self.hints.remove(object.handle);
         }
-    }
-
-    /// A function that we do not know may have retained or released the object.
-    pub fn stop_counting(&mut self, slot: Slot) {
-        self[slot].flags |= Flags::UNCOUNTED;
-        self.hints.remove(self[slot].handle);
     }
 
     /// The application has a reference again to an object that it had released.
@@ -323,31 +348,31 @@ impl Store {
         }
     }
 
-    /// Keeps only the history of an object that nothing holds. Returns its parent, which has lost a child.
-    #[inline]
+    /// Keeps only the history of an object that nothing holds. Returns its parent, if nothing holds that any more.
+    #[inline(always)]
     pub fn delete(&mut self, slot: Slot) -> Option<Slot> {
         let object = &mut self[slot];
         object.flags |= Flags::DELETED;
-        let (parent, is_event) = (object.parent.take(), object.kind == Kind::Event);
-        if let Some(parent) = parent {
-            self[parent].children -= 1;
-            if self[parent].kind != Kind::Context {
+        let (id, is_event) = (object.id(slot), object.kind == Kind::Event);
+        let mut unheld = None;
+        if let Some(parent) = object.parent.take() {
+            let object = &mut self[parent];
+            object.children -= 1;
+            unheld = object.is_unheld().then_some(parent);
+            if object.kind != Kind::Context {
                 self.made_from.remove(&(parent, slot));
             }
             if !is_event {
                 self[slot].related = Some(self.id_of(parent));
             }
         }
-        let id = self.id_of(slot);
-        let deleted = &mut self.deleted[usize::from(is_event)];
-        let oldest = if deleted.len() == REMEMBERED_DELETIONS { deleted.pop_front() } else { None };
-        deleted.push_back(id);
-        if let Some(oldest) = oldest.and_then(|id| self.resolve(id)) {
+        if let Some(oldest) = self.deleted[usize::from(is_event)].push(id).and_then(|id| self.resolve(id)) {
             self.forget(oldest);
         }
-        parent
+        unheld
     }
 
+    #[inline(never)]
     fn forget(&mut self, slot: Slot) {
         let handle = self[slot].handle;
         if self[slot].kind.is_allocation() {
@@ -360,7 +385,7 @@ impl Store {
         self.vacate(slot);
     }
 
-    #[inline]
+    #[inline(always)]
     fn vacate(&mut self, slot: Slot) {
         let object = &mut self[slot];
         (object.handle, object.generation) = (0, 0);

@@ -86,6 +86,11 @@ impl Object {
         self.flags.intersects(flags)
     }
 
+    /// `slot` is its own.
+    pub fn id(&self, slot: Slot) -> ObjectId {
+        ObjectId { slot, generation: self.generation }
+    }
+
     pub fn is_deleted(&self) -> bool {
         self.has(Flags::DELETED)
     }
@@ -96,6 +101,12 @@ impl Object {
 
     pub fn is_unheld(&self) -> bool {
         self.refs | self.children | self.work == 0
+    }
+
+    /// Drops the hold of a command or a waiting thread. Returns whether more may follow from that.
+    pub fn drop_work_hold(&mut self) -> bool {
+        self.work -= 1;
+        self.refs | self.work == 0 || self.has(Flags::UNSET_USER_EVENT)
     }
 
     pub fn is_memory(&self) -> bool {

@@ -78,13 +78,6 @@ impl Process {
         let (unseen, serials) = Default::default();
         Process { settings, host, index: Index::new(), owned: Owned::new(), unseen, serials }
     }
-
-    #[inline]
-    pub fn tell<'a>(&self, change: impl FnOnce() -> Change<'a>) {
-        if self.settings.observed {
-            self.host.changed(&change());
-        }
-    }
 }
 
 /// What may have been made without our seeing it: by a function that we do not know, or before a fork.

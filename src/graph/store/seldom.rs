@@ -12,6 +12,19 @@ impl<T> Default for Seldom<T> {
     }
 }
 
+impl<T: Default> Seldom<T> {
+    /// Makes the part if it is not there.
+    #[inline]
+    pub fn get(&mut self) -> &mut T {
+        #[cold]
+        #[inline(never)]
+        fn make<T: Default>() -> Box<T> {
+            Box::default()
+        }
+        self.0.get_or_insert_with(make)
+    }
+}
+
 impl<T> Deref for Seldom<T> {
     type Target = Option<Box<T>>;
 

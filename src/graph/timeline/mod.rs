@@ -56,6 +56,8 @@ pub struct Command {
     pub items: WorkItems,
     /// It uses an object with [`Flags::SHARED`].
     pub is_shared: bool,
+    /// When it came, all pending commands were on its queue, which runs them in order.
+    pub runs_alone: bool,
     /// It follows every earlier command of its queue, even if that is out of order.
     follows_all: bool,
     /// It waits, directly or not, for a user event that has failed or was abandoned.
@@ -159,6 +161,7 @@ impl Command {
             function: None,
             items: WorkItems::default(),
             is_shared: false,
+            runs_alone: false,
             follows_all: false,
             never_runs: false,
             barrier: None,
@@ -293,7 +296,7 @@ impl Timeline {
     }
 
     /// A command that is not on the timeline yet, and holds nothing.
-    #[inline]
+    #[inline(always)]
     pub fn draft(&mut self, queue: Slot, list: QueueSlot, site: SiteId, work: &Work) -> Box<Command> {
         let is_small = |spare: &Command| spare.holds.capacity() <= SPARE_HOLDS;
         let mut command = self.spare.take().filter(|spare| is_small(spare)).unwrap_or_else(Command::blank);
@@ -314,24 +317,17 @@ impl Timeline {
     }
 
     /// Puts a command at the end of its queue, and holds its objects. Also returns their flags, combined.
-    #[inline]
-    pub fn append(&mut self, store: &mut Store, command: Box<Command>, thread: u32) -> (CommandId, Flags) {
+    #[inline(always)]
+    pub fn append(&mut self, store: &mut Store, mut command: Box<Command>, thread: u32) -> (CommandId, Flags) {
         if self.thread != Some(thread) {
             self.has_several_threads |= *self.thread.get_or_insert(thread) != thread;
         }
         self.last_serial += 1;
-        self.unbounded_commands += u32::from(command.reaches_any_memory());
-        let slot = match self.vacant.pop() {
-            Some(slot) => {
-                self.spare = Some(std::mem::replace(&mut self.commands[slot.index()], command));
-                slot
-            }
-            None => {
-                self.commands.push(command);
-                CommandSlot::new(self.commands.len() - 1)
-            }
-        };
-        let (id, command) = (CommandId { serial: self.last_serial, slot }, &mut *self.commands[slot.index()]);
+        if command.reaches_any_memory() {
+            self.unbounded_commands += 1;
+        }
+        let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let (id, pending) = (CommandId { serial: self.last_serial, slot }, self.commands.len() - self.vacant.len());
         let mut flags = Flags::empty();
         for hold in &mut command.holds {
             let object = &mut store[hold.object];
@@ -341,9 +337,10 @@ impl Timeline {
         }
         store[command.queue].work += 1;
         let queue = &mut self.queues[command.list.index()];
+        queue.len += 1;
+        let runs_alone = queue.in_order && queue.len as usize == pending;
         (command.serial, command.previous, command.barrier) = (id.serial, queue.newest, queue.barrier);
-        (command.chain, command.thread) = (queue.chain, thread);
-        let list = command.list;
+        (command.chain, command.thread, command.runs_alone) = (queue.chain, thread, runs_alone);
         if command.order == Order::Barrier {
             queue.barrier = Some(id);
         }
@@ -351,9 +348,9 @@ impl Timeline {
             Some(previous) => self.commands[previous.index()].next = Some(slot),
             None => queue.oldest = Some(slot),
         }
-        queue.len += 1;
+        self.spare = Some(std::mem::replace(&mut self.commands[slot.index()], command));
         // Otherwise it follows all that is pending, which its queue's chain says.
-        if !self.runs_alone(list) {
+        if !runs_alone {
             self.place(id);
         }
         if !self.blocked.is_empty() || flags.contains(Flags::UNSET_USER_EVENT) {
@@ -365,17 +362,24 @@ impl Timeline {
         (id, flags)
     }
 
+    #[cold]
+    fn grow(&mut self) -> CommandSlot {
+        self.commands.push(Command::blank());
+        CommandSlot::new(self.commands.len() - 1)
+    }
+
     /// Gives a pending command the event that its enqueue returned.
-    #[inline]
-    pub fn attach_event(&mut self, store: &mut Store, id: CommandId, event: Slot) {
-        let (command, object) = (&mut self.commands[id.slot.index()], &mut store[event]);
+    #[inline(always)]
+    pub fn attach_event(&mut self, store: &mut Store, id: CommandId, event: Slot) -> &Command {
+        let (command, object) = (&mut *self.commands[id.slot.index()], &mut store[event]);
         command.event = Some(event);
         (object.command, object.work) = (Some(id.slot), 1);
         (object.related, object.function) = (command.subject, command.function);
+        command
     }
 
     /// The next command to retire so that `id` can be: the oldest of its queue that it follows, and at last itself.
-    #[inline]
+    #[inline(always)]
     pub fn next_to_retire(&self, id: CommandId) -> Option<CommandId> {
         let command = self.get(id)?;
         if command.follows_all || self[command.list].in_order { self.oldest(command.list) } else { Some(id) }
@@ -392,16 +396,12 @@ impl Timeline {
 
     /// Takes a pending command out of its queue. It can be read by its id until the next `append`. The caller drops
     /// its holds, and those on the event and the queue.
-    #[inline]
-    pub fn retire(&mut self, store: &mut Store, id: CommandId) {
+    #[inline(always)]
+    pub fn retire(&mut self, id: CommandId) -> &Command {
         let command = &mut *self.commands[id.slot.index()];
         command.serial = 0;
-        self.unbounded_commands -= u32::from(command.reaches_any_memory());
-        for hold in &command.holds {
-            let last_user = &mut store[hold.object].last_user;
-            if *last_user == Some(id.slot) {
-                *last_user = hold.previous_user;
-            }
+        if command.reaches_any_memory() {
+            self.unbounded_commands -= 1;
         }
         let (previous, next) = (command.previous, command.next);
         let queue = &mut self.queues[command.list.index()];
@@ -419,5 +419,23 @@ impl Timeline {
             None => queue.newest = previous,
         }
         self.vacant.push(id.slot);
+        &self[id]
+    }
+
+    /// Drops the holds of a retired command after those that are `dropped`, up to one from which more may follow.
+    #[inline(always)]
+    pub fn drop_holds(&self, store: &mut Store, id: CommandId, dropped: &mut usize) -> Option<Slot> {
+        let holds = &self[id].holds;
+        while let Some(hold) = holds.get(*dropped) {
+            *dropped += 1;
+            let object = &mut store[hold.object];
+            if object.last_user == Some(id.slot) {
+                object.last_user = hold.previous_user;
+            }
+            if object.drop_work_hold() {
+                return Some(hold.object);
+            }
+        }
+        None
     }
 }

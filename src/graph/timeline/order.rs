@@ -64,6 +64,7 @@ impl Timeline {
     }
 
     /// Gives a new command its chain and its clock.
+    #[inline(never)]
     pub(super) fn place(&mut self, id: CommandId) {
         let command = &self[id];
         let queue = &self[command.list];
@@ -109,12 +110,6 @@ impl Timeline {
     #[inline]
     pub fn follows_queue(&self, list: QueueSlot, serial: u64, then: CommandId) -> bool {
         self.reach(then, self[list].chain) >= serial || self.oldest(list).is_none_or(|oldest| oldest.serial > serial)
-    }
-
-    /// Whether all pending commands are on this one queue, and it runs them in order.
-    #[inline]
-    pub fn runs_alone(&self, list: QueueSlot) -> bool {
-        self[list].in_order && self[list].len as usize + self.vacant.len() == self.commands.len()
     }
 
     pub fn on_one_in_order_queue(&self, a: CommandId, b: CommandId) -> bool {

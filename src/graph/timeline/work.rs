@@ -1,6 +1,6 @@
 //! A command as the application describes it. The same describes one that a command buffer records.
 
-use crate::graph::store::{Access, CommandId, Handle, Mode, Region, Span, WorkItems};
+use crate::graph::store::{Access, Class, CommandId, Handle, Mode, Region, Span, WorkItems};
 use std::ops::Range;
 
 #[derive(Default)]
@@ -8,8 +8,8 @@ pub struct Work<'a> {
     pub call: &'static str,
     pub queue: Handle,
     pub waits: &'a [Handle],
-    /// The other objects that the call names one by one, and then zeros.
-    pub named: [Handle; 3],
+    /// The other objects that the call names one by one, each with the class of its parameter.
+    pub named: [Option<(Handle, Class)>; 3],
     /// Those that it names in a list.
     pub listed: &'a [Handle],
     /// Commands that it follows without an event.
@@ -43,6 +43,7 @@ pub enum Order {
 }
 
 #[derive(Clone, Copy, Default)]
+#[repr(u8)]
 pub enum Action<'a> {
     #[default]
     None,
@@ -83,7 +84,7 @@ pub struct Map {
 
 impl<'a> Work<'a> {
     pub fn objects(&self) -> impl Iterator<Item = Handle> + '_ {
-        self.named.iter().take_while(|&&handle| handle != 0).chain(self.listed).copied()
+        self.named.iter().flatten().map(|&(handle, _)| handle).chain(self.listed.iter().copied())
     }
 
     pub fn all_pointers(&self) -> impl Iterator<Item = Pointer> + '_ {

@@ -7,7 +7,7 @@ mod trend;
 
 use super::{Op, Shadow};
 use crate::graph::explain::rate;
-use crate::graph::store::{Flags, PerObject, Settings, Slot};
+use crate::graph::store::{CounterSlot, Flags, Object, PerObject, Settings, Slot};
 use crate::graph::timeline::Proof;
 use crate::lock::{Lock, rank};
 use crate::rules::live::{Cell, Fact, Tally};
@@ -21,9 +21,6 @@ use trend::{Limits, Trend};
 const SCARCE: u64 = 40;
 /// A batch is this fraction of the limit.
 const BATCHES: u64 = 256;
-
-#[derive(Clone, Copy, PartialEq)]
-struct CounterSlot(u32);
 
 pub struct Growth {
     trends: &'static Trends,
@@ -99,7 +96,7 @@ pub struct Trends {
 impl Growth {
     pub fn new(trends: &'static Trends) -> Growth {
         let (counters, by_origin, counter_of) = Default::default();
-        Growth { trends, counters, by_origin, latest: CounterSlot(0), counter_of, synchronizations: 0 }
+        Growth { trends, counters, by_origin, latest: CounterSlot::new(0), counter_of, synchronizations: 0 }
     }
 
     pub fn free_cells(&self, shadow: &Shadow) {
@@ -109,7 +106,7 @@ impl Growth {
     }
 
     pub fn test_site(&self, slot: Slot) -> SiteId {
-        self.counter_of.get(slot).map_or(SiteId::NONE, |counter| self.counters[counter.0 as usize].test_site)
+        self.counter_of.get(slot).map_or(SiteId::NONE, |counter| self.counters[counter.index()].test_site)
     }
 
     pub fn synchronized(&mut self, proof: Proof) {
@@ -122,37 +119,46 @@ impl Growth {
         self.synchronizations += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn created(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         let object = &shadow.store[slot];
         if object.has(Flags::NO_LEAK) {
             return self.counter_of.set(slot, None);
         }
-        let latest = self.counters.get(self.latest.0 as usize);
+        let latest = self.counters.get(self.latest.index());
         if latest.is_none_or(|latest| (latest.now.site, latest.now.kind) != (object.created, object.kind)) {
             self.latest = self.counter_for(shadow, op, object.created, object.kind);
         }
-        self.counter_of.set(slot, Some(self.latest));
-        self.add(shadow, op, self.latest, slot, 1);
+        let counter = self.latest;
+        self.add(shadow, op, counter, slot, 1, object.bytes);
+        self.counter_of.set(slot, Some(counter));
     }
 
     pub fn revived(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         if let Some(counter) = self.counter_of.get(slot) {
-            self.add(shadow, op, counter, slot, 1);
+            self.add(shadow, op, counter, slot, 1, shadow.store[slot].bytes);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn disowned(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
+        let Object { kind, bytes, .. } = shadow.store[slot];
         if let Some(counter) = self.counter_of.get(slot) {
-            self.add(shadow, op, counter, slot, -1);
+            self.add(shadow, op, counter, slot, -1, bytes);
         }
-        // A function that makes a context, leaks a little and releases the context never fills a batch.
+        if kind == Kind::Context || shadow.store.is_released {
+            self.pass_on_at_end(shadow, op, slot);
+        }
+    }
+
+    /// A function that makes a context, leaks a little and releases the context never fills a batch.
+    #[cold]
+    fn pass_on_at_end(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
         if shadow.store[slot].kind == Kind::Context {
             for counter in 0..self.counters.len() {
-                self.pass_on(shadow, op, CounterSlot(counter as u32), slot);
+                self.pass_on(shadow, op, CounterSlot::new(counter), slot);
             }
-        } else if let Some(counter) = self.counter_of.get(slot).filter(|_| shadow.store.is_released) {
+        } else if let Some(counter) = self.counter_of.get(slot) {
             self.pass_on(shadow, op, counter, slot);
         }
     }
@@ -173,18 +179,19 @@ impl Growth {
                 quiet_counts: Band::ZERO,
                 quiet_bytes: Band::ZERO,
             });
-            CounterSlot(self.counters.len() as u32 - 1)
+            CounterSlot::new(self.counters.len() - 1)
         })
     }
 
-    /// `sign` is 1 or -1.
-    #[inline]
-    fn add(&mut self, shadow: &Shadow, op: &mut Op, counter: CounterSlot, slot: Slot, sign: i64) {
-        let Counter { now, cell, quiet_counts, quiet_bytes, .. } = &mut self.counters[counter.0 as usize];
-        now.count = now.count.wrapping_add_signed(sign);
-        now.bytes = now.bytes.wrapping_add(shadow.store[slot].bytes.wrapping_mul(sign as u64));
-        cell.set_numbers_of_tally(now.count, now.bytes);
-        if !quiet_counts.contains(now.count) || !quiet_bytes.contains(now.bytes) {
+    /// Counts an object of this size in or out: `sign` is 1 or -1.
+    #[inline(always)]
+    fn add(&mut self, shadow: &Shadow, op: &mut Op, counter: CounterSlot, slot: Slot, sign: i64, size: u64) {
+        let Counter { now, cell, quiet_counts, quiet_bytes, .. } = &mut self.counters[counter.index()];
+        let (count, bytes) =
+            (now.count.wrapping_add_signed(sign), now.bytes.wrapping_add(size.wrapping_mul(sign as u64)));
+        (now.count, now.bytes) = (count, bytes);
+        cell.set_numbers_of_tally(count, bytes);
+        if !quiet_counts.contains(count) || !quiet_bytes.contains(bytes) {
             self.pass_on(shadow, op, counter, slot);
         }
     }
@@ -192,7 +199,7 @@ impl Growth {
     /// Tells the trend. A finding shows the surroundings of `near`.
     #[cold]
     fn pass_on(&mut self, shadow: &Shadow, op: &mut Op, counter: CounterSlot, near: Slot) {
-        let (counter, process) = (&mut self.counters[counter.0 as usize], shadow.store.process);
+        let (counter, process) = (&mut self.counters[counter.index()], shadow.store.process);
         let (now, limits) = (counter.now, limits(counter.now.kind, &process.settings));
         // A sub-buffer has no memory of its own.
         let own_bytes = if now.kind == Kind::SubBuffer { 0 } else { now.bytes };

@@ -112,6 +112,7 @@ impl Loans {
     }
 
     /// Returns the hold on its memory.
+    #[inline(never)]
     fn end(&mut self, borrower: Borrower) -> Option<Hold> {
         let loan = self.all.remove(&borrower.id())?;
         self.storages -= usize::from(matches!(borrower, Borrower::Storage(_)));
@@ -165,6 +166,7 @@ impl Loans {
         }
     }
 
+    #[inline(never)]
     fn note_command(&mut self, shadow: &Shadow, op: &mut Op, mappings: &Mappings, work: &Work, id: CommandId) {
         let (store, command) = (&shadow.store, &shadow.timeline[id]);
         if self.has_storages() {
@@ -197,6 +199,7 @@ impl Loans {
         }
     }
 
+    #[inline(never)]
     pub fn mapped(&mut self, shadow: &Shadow, map: &Map) {
         let storage = shadow.store.find_alive(map.memory).and_then(|memory| lent_storage(&shadow.store, memory));
         if let Some(loan) = storage.and_then(|(owner, _)| self.all.get_mut(&Borrower::Storage(owner).id())) {
@@ -211,6 +214,7 @@ impl Loans {
         }
     }
 
+    #[inline(never)]
     fn end_transfer(&mut self, op: &mut Op, id: CommandId, proof: Proof) {
         self.harmless_unmaps.remove(&id.serial);
         for hold in [Borrower::Source(id), Borrower::Target(id)].into_iter().filter_map(|borrower| self.end(borrower)) {

@@ -12,7 +12,7 @@ mod verdict;
 
 use super::{Op, Shadow};
 use crate::graph::store::{CommandId, ContextId, Flags, Slot};
-use crate::graph::timeline::{Action, Order, Work};
+use crate::graph::timeline::{Action, Command, Order, Work};
 use crate::kernel_access::Access;
 use crate::rules::{Finding, Kind, SiteId};
 use group::Group;
@@ -74,8 +74,7 @@ impl Races {
     }
 
     #[inline]
-    pub fn enqueued(&mut self, shadow: &Shadow, op: &Op, work: &Work, id: CommandId) {
-        let command = &shadow.timeline[id];
+    pub fn enqueued(&mut self, shadow: &Shadow, op: &Op, work: &Work, id: CommandId, command: &Command) {
         if work.order == Order::Handover || command.is_shared || op.names_other_context {
             self.note_unseen_order(shadow, op, work, id);
         }

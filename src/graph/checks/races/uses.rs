@@ -71,9 +71,9 @@ fn of_argument(store: &Store, kernel: Slot, items: WorkItems, hold: &Hold) -> Op
     let (storage, mut span) = whole(store, hold.object)?;
     span = Span::flat(span.start.saturating_add(offset), span.width.saturating_sub(offset));
     let flags = store[hold.object].flags;
-    let intent = match store[kernel].kernel()?.types.get(usize::from(index)) {
+    let intent = match store[kernel].kernel()?.parameters.get(usize::from(index)).and_then(|it| it.declared) {
         _ if flags.contains(Flags::READ_ONLY) => Intent::ReadOnly,
-        Some(&Some(ArgumentType::Memory(intent))) if intent != Intent::Any => intent,
+        Some(ArgumentType::Memory(intent)) if intent != Intent::Any => intent,
         _ if flags.contains(Flags::WRITE_ONLY) => Intent::WriteOnly,
         _ => Intent::Any,
     };
