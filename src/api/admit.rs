@@ -4,13 +4,32 @@ use super::call::{Call, CallState, Row};
 use super::driver::{self, Valid};
 use super::entry::{ABSENT, Entry};
 use super::types::Role;
-use crate::graph::{Class, ContextId, Graph, Handle, Parameter, Purpose, Refusal};
+use crate::graph::{Class, ContextId, Graph, Handle, Handles, Op, Parameter, Purpose, Refusal, Suspect};
 
 impl<R: Row> Call<'_, R> {
     /// Returns whether the call goes on.
     #[inline(always)]
     pub fn admit(&mut self, purpose: Purpose) -> bool {
         self.entry().surely_owns_all(&self.state.graph, |at| self.argument(at)) || self.vet_all(purpose)
+    }
+
+    /// As `admit` and then `graph`, for an operation that looks up all the handles and so sees if they are plain.
+    #[inline(always)]
+    pub fn graph_vetting<T>(
+        &mut self,
+        purpose: Purpose,
+        operation: impl Fn(&Graph, &mut Op, Handles) -> Result<Option<T>, Suspect> + Copy,
+    ) -> Option<T> {
+        // The graph is told of one queue only, and would not notice another's context.
+        if !self.entry().has_queue_list
+            && let Some(result) = self.graph(
+                #[inline(always)]
+                move |graph, op| operation(graph, op, Handles::Unvetted).ok(),
+            )
+        {
+            return result;
+        }
+        self.graph_after_vetting(purpose, operation)
     }
 }
 
@@ -24,6 +43,16 @@ impl Entry {
 }
 
 impl CallState<'_> {
+    #[cold]
+    #[inline(never)]
+    fn graph_after_vetting<T>(
+        &mut self,
+        purpose: Purpose,
+        operation: impl Fn(&Graph, &mut Op, Handles) -> Result<Option<T>, Suspect>,
+    ) -> Option<T> {
+        self.vet_all(purpose).then(|| self.graph(|graph, op| operation(graph, op, Handles::Vetted).ok()?))?
+    }
+
     /// Judges each handle, and whether they are all of one context.
     #[inline(never)]
     pub fn vet_all(&mut self, purpose: Purpose) -> bool {

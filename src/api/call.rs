@@ -104,16 +104,13 @@ pub unsafe fn run<'call, R: Row>(
         PhantomData,
     );
     call.words[..words.len()].copy_from_slice(words);
-    if trace::listening() {
+    if state.has_extras && trace::listening() {
         call.begin_span();
     }
     handler(&mut call);
-    if state.options.guard_host {
-        guard::catch_up(state, thread, &mut call.op);
-    }
     let result = call.result;
-    if call.span.is_some() || !call.op.is_quiet() || thread.must_stop.get() {
-        call.settle();
+    if state.has_extras || !call.op.is_quiet() {
+        call.finish();
         return result;
     }
     // Nothing is left to drop, and finding that out again would cost a call.
@@ -144,8 +141,10 @@ pub unsafe fn run_any<'call>(
 /// As for [`run`].
 #[inline(always)]
 pub unsafe fn pass(entry: &'static Entry, target: usize, words: &[u64]) -> Option<u64> {
-    let state = process::running().filter(|_| !trace::listening())?;
-    (entry.failure.is_none() || state.injector.is_none()).then_some(())?;
+    let state = process::running()?;
+    if state.has_extras && (trace::listening() || entry.failure.is_some() && state.injector.is_some()) {
+        return None;
+    }
     entry.surely_owns_all(&state.graph, |at| words[at] as Handle).then_some(())?;
     let _noted = Thread::note(&entry.call_name)?;
     // SAFETY: the caller's promise.
@@ -250,9 +249,17 @@ impl<'call> CallState<'call> {
 
     #[inline]
     pub fn settle(&mut self) {
-        if !self.op.is_quiet() || self.thread.must_stop.get() {
+        if !self.op.is_quiet() || self.state.has_extras {
             self.settle_now();
         }
+    }
+
+    #[inline(never)]
+    fn finish(&mut self) {
+        if self.state.options.guard_host {
+            guard::catch_up(self.state, self.thread, &mut self.op);
+        }
+        self.settle_now();
     }
 
     #[inline(never)]
@@ -305,7 +312,6 @@ impl<'call> CallState<'call> {
     }
 
     /// Fails the call if it is the one that the option `inject` names. Returns whether it did.
-    #[cold]
     #[inline(never)]
     fn inject(&mut self) -> bool {
         let (state, thread, signature) = (self.state, self.thread, &self.entry.signature);
@@ -384,7 +390,7 @@ impl<R: Row> Call<'_, R> {
     #[inline]
     fn call_driver(&mut self) {
         let entry = self.entry();
-        if entry.failure.is_some() && self.state.injector.is_some() && self.inject() {
+        if entry.failure.is_some() && self.state.has_extras && self.inject() {
             return;
         }
         let (mut words, mut status, mut event) = (self.words, UNWRITTEN_STATUS, UNWRITTEN_EVENT);

@@ -37,6 +37,8 @@ pub struct State {
     pub graph: Graph,
     pub recorder: &'static Recorder,
     pub injector: Option<Injector>,
+    /// An option adds steps to the calls: a trace, a log, the guard, an injection, the audit or a debugger.
+    pub has_extras: bool,
     pub error_callbacks: Lock<FxHashMap<[usize; 2], &'static [usize; 2]>, { rank::LEAF }>,
     /// By the command's serial.
     pub timings: Lock<FxHashMap<u64, Box<Timing>>, { rank::LEAF }>,
@@ -171,6 +173,7 @@ impl State {
             backlog_commands: options.backlog_commands,
             backlog_bytes: options.backlog_bytes.0,
         };
+        let has_extras = settings.observed || settings.audits || options.inject.is_some();
         let graph = Graph::new(settings, recorder);
         if is_forked {
             graph.allow_anything_unseen();
@@ -183,6 +186,7 @@ impl State {
             graph,
             recorder,
             injector: options.inject.as_ref().map(Injector::new),
+            has_extras,
             error_callbacks,
             timings,
             delayed_destructors,

@@ -12,7 +12,8 @@ use std::sync::OnceLock;
 
 pub struct Thread {
     id: Cell<u32>,
-    cell: Cell<Option<&'static live::Cell>>,
+    /// [`NO_CELL`] until its first call.
+    cell: Cell<&'static live::Cell>,
     /// The parts of the `Activity`, if there is one.
     call: Cell<Option<&'static CallName>>,
     site: Cell<SiteId>,
@@ -79,11 +80,14 @@ pub struct Callback {
     pub forbids_blocking: Option<(Token, SiteId)>,
 }
 
+/// Takes the writes of the threads that have no cell in the record.
+static NO_CELL: live::Cell = live::Cell::new();
+
 thread_local! {
     static THREAD: Thread = const {
         Thread {
             id: Cell::new(0),
-            cell: Cell::new(None),
+            cell: Cell::new(&NO_CELL),
             call: Cell::new(None),
             site: Cell::new(SiteId::NONE),
             stack: Cell::new(0),
@@ -103,7 +107,8 @@ static AT_THREAD_EXIT: OnceLock<Option<ExitHook>> = OnceLock::new();
 pub(super) fn init() {
     fn free_cell() {
         let thread = Thread::get();
-        if let Some((cell, state)) = thread.cell.take().zip(super::running()) {
+        let cell = thread.has_cell().then(|| thread.cell.replace(&NO_CELL));
+        if let Some((cell, state)) = cell.zip(super::running()) {
             state.guarded(thread, || state.recorder.free_cell(cell));
         }
     }
@@ -113,7 +118,7 @@ pub(super) fn init() {
 /// The cell is the parent's.
 pub(super) fn forked() {
     let thread = Thread::get();
-    thread.cell.set(None);
+    thread.cell.set(&NO_CELL);
     thread.latest_site.set(SiteId::NONE);
     thread.callback.set(None);
     thread.calls_until_sample.set(0);
@@ -138,10 +143,15 @@ impl Thread {
     #[inline]
     pub fn current(state: &State) -> &'static Thread {
         let thread = Thread::get();
-        if thread.cell.get().is_none() {
+        if !thread.has_cell() {
             thread.introduce(state);
         }
         thread
+    }
+
+    #[inline]
+    fn has_cell(&self) -> bool {
+        !std::ptr::eq(self.cell.get(), &NO_CELL)
     }
 
     #[cold]
@@ -149,7 +159,7 @@ impl Thread {
         self.id.set(sys::thread::id());
         // A signal handler's call is turned away later, and must not wait for a lock here.
         if !self.is_busy.get() {
-            self.cell.set(state.guarded(self, || Some(state.recorder.cell())));
+            self.cell.set(state.guarded(self, || Some(state.recorder.cell())).unwrap_or(&NO_CELL));
         }
         if let Some(Some(hook)) = AT_THREAD_EXIT.get() {
             hook.arm();
@@ -176,16 +186,16 @@ impl Thread {
     }
 
     /// As `enter`, for a call that takes no lock and does no harm if it is seen twice. `None` if it needs `enter`.
-    #[inline]
+    #[inline(always)]
     pub fn note(call: &'static CallName) -> Option<Noted> {
         let thread = Thread::get();
-        let cell = thread.cell.get().filter(|_| thread.call.get().is_none())?;
+        let cell = (thread.has_cell() && thread.call.get().is_none()).then_some(thread.cell.get())?;
         cell.set(Fact::InCall { thread: thread.id.get(), call: *call, site: SiteId::NONE });
         Some(Noted(cell, thread))
     }
 
     /// Begins a call. `None` if it must pass unchecked.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&'static self, call: &'static CallName) -> Option<Entered> {
         let in_this_frame = std::mem::MaybeUninit::<u8>::uninit();
         let stack = in_this_frame.as_ptr() as usize;
@@ -228,7 +238,7 @@ impl Thread {
     pub fn locate(&self, site: SiteId) {
         self.site.set(site);
         self.latest_site.set(site);
-        self.cell.get().inspect(|cell| cell.set_site_of_call(self.id.get(), site));
+        self.cell.get().set_site_of_call(self.id.get(), site);
     }
 
     fn activity(&self) -> Option<Activity> {
@@ -241,20 +251,15 @@ impl Thread {
         self.resume(Some(outer));
     }
 
-    #[inline]
+    #[inline(always)]
     fn resume(&self, activity: Option<Activity>) {
         self.call.set(activity.map(|activity| activity.call));
-        if let Some(Activity { site, stack, .. }) = activity {
-            self.site.set(site);
-            self.stack.set(stack);
-        }
-        match (self.cell.get(), activity) {
-            (Some(cell), Some(Activity { call, site, .. })) => {
-                cell.set(Fact::InCall { thread: self.id.get(), call: *call, site })
-            }
-            (Some(cell), None) => cell.end_call(self.latest_site.get()),
-            (None, _) => {}
-        }
+        let Some(Activity { call, site, stack }) = activity else {
+            return self.cell.get().end_call(self.latest_site.get());
+        };
+        self.site.set(site);
+        self.stack.set(stack);
+        self.cell.get().set(Fact::InCall { thread: self.id.get(), call: *call, site });
     }
 
     #[inline]

@@ -96,6 +96,12 @@ impl CallName {
         }
         CallName(words)
     }
+
+    fn up_to_zero(mut words: [u64; 6]) -> CallName {
+        let used = words.iter().position(|word| word >> 56 == 0).map_or(words.len(), |last| last + 1);
+        words[used..].fill(0);
+        CallName(words)
+    }
 }
 
 impl std::fmt::Display for CallName {
@@ -118,6 +124,10 @@ impl<'de> Deserialize<'de> for CallName {
 }
 
 impl Cell {
+    pub const fn new() -> Cell {
+        Cell([const { AtomicU64::new(0) }; 8])
+    }
+
     #[inline(always)]
     pub fn set(&self, fact: Fact) {
         let about = |site: SiteId, kind: Kind| u64::from(site.0) | (kind as u64) << 32;
@@ -135,8 +145,15 @@ impl Cell {
                 self.store([PENDING, about(site, queue.kind), queue.serial, commands]);
             }
             Fact::Skipped { count } => self.store([SKIPPED, count]),
-            Fact::InCall { thread, call: CallName([a, b, c, d, e, f]), site } => {
-                self.store([IN_CALL, u64::from(site.0) | u64::from(thread) << 32, a, b, c, d, e, f]);
+            Fact::InCall { thread, call: CallName(name), site } => {
+                // A reader stops at the name's first zero, so the words after that may stay as they are.
+                for (word, part) in self.0[2..].iter().zip(name) {
+                    word.store(part, Relaxed);
+                    if part >> 56 == 0 {
+                        break;
+                    }
+                }
+                self.store([IN_CALL, u64::from(site.0) | u64::from(thread) << 32]);
             }
             Fact::LastCall { thread, call: CallName([a, b, c, d, e, f]), site, latest_site } => {
                 let tag = LAST_CALL | u64::from(latest_site.0) << 32;
@@ -219,7 +236,7 @@ fn decode([tag, about, a, b, c, d, e, f]: [u64; 8]) -> Option<Fact> {
         ALIVE => Fact::Alive(Tally { site, kind: kind?, count: a, bytes: b }),
         REPEATS => Fact::Repeats { finding: about as u32, count: a },
         SKIPPED => Fact::Skipped { count: about },
-        IN_CALL => Fact::InCall { thread: high, call: CallName([a, b, c, d, e, f]), site },
+        IN_CALL => Fact::InCall { thread: high, call: CallName::up_to_zero([a, b, c, d, e, f]), site },
         UNSET_USER_EVENT => Fact::UnsetUserEvent { event: Name { kind: kind?, serial: a }, site, waiters: b },
         BLOCKED_WAIT => {
             let link =
@@ -232,7 +249,7 @@ fn decode([tag, about, a, b, c, d, e, f]: [u64; 8]) -> Option<Fact> {
         PENDING => Fact::Pending { queue: Name { kind: kind?, serial: a }, site, commands: b },
         _ if tag as u32 == LAST_CALL as u32 => Fact::LastCall {
             thread: high,
-            call: CallName([a, b, c, d, e, f]),
+            call: CallName::up_to_zero([a, b, c, d, e, f]),
             site,
             latest_site: SiteId((tag >> 32) as u32),
         },

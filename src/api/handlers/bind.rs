@@ -3,17 +3,12 @@
 use crate::api::call::{Call, Row};
 use crate::api::driver::{self, Valid};
 use crate::api::types::{Array, Word, Words};
-use crate::graph::{ExecInfo, Handle, IndirectAccess, PointerType, Purpose, Target};
+use crate::graph::{
+    ExecInfo, Graph, Handle, HandleSized, Handles, IndirectAccess, Op, PointerType, Purpose, Suspect, Target,
+};
 use crate::process;
 use opencl_sys as cl;
 use std::hash::BuildHasher;
-
-/// An `arg_value` that may hold a handle, or that is NULL.
-#[derive(Clone, Copy)]
-pub struct HandleSized {
-    address: usize,
-    content: Handle,
-}
 
 /// A value of another size than a handle's neither is an object nor can replace one.
 #[inline]
@@ -63,6 +58,21 @@ pub unsafe fn exec_info<'call>(name: u32, size: usize, value: Words<'call>) -> O
     })
 }
 
+/// Returns whether there is anything to take back if the driver refuses.
+#[inline(always)]
+pub fn bind(
+    graph: &Graph,
+    op: &mut Op,
+    target: Target,
+    index: u32,
+    value: HandleSized,
+    handles: Handles,
+) -> Result<Option<bool>, Suspect> {
+    // SAFETY: the graph only asks about a kernel that is alive.
+    let describe = move |kernel| driver::argument_type(unsafe { Valid::new(kernel) }, index);
+    graph.bind(op, target, index, value, handles, describe)
+}
+
 impl<R: Row> Call<'_, R> {
     /// # Safety
     /// `value` is NULL or has `size` bytes.
@@ -73,8 +83,15 @@ impl<R: Row> Call<'_, R> {
             return unsafe { self.set_scalar(kernel, index, size, value) };
         };
         let target = Target::kernel(kernel);
-        let has_changed = self.admit(Purpose::Use) && self.bind(target, index, value);
-        if !self.forward() && has_changed {
+        if value.content != 0 {
+            self.take_stack();
+        }
+        let has_changed = self.graph_vetting(
+            Purpose::Use,
+            #[inline(always)]
+            move |graph, op, handles| bind(graph, op, target, index, value, handles),
+        );
+        if !self.forward() && has_changed == Some(true) {
             self.graph(|graph, op| graph.unbind(op, target, index));
         }
     }
@@ -90,22 +107,6 @@ impl<R: Row> Call<'_, R> {
             let hash = rustc_hash::FxBuildHasher.hash_one(bytes) as usize;
             self.graph(|graph, op| graph.set_scalar(op, kernel, index, hash));
         }
-    }
-
-    /// Returns whether there is anything to take back if the driver refuses.
-    #[inline(always)]
-    pub fn bind(&mut self, target: Target, index: u32, HandleSized { address, content }: HandleSized) -> bool {
-        if content != 0 {
-            self.take_stack();
-        }
-        // SAFETY: the graph only asks about a kernel that is alive.
-        let describe = move |kernel| driver::argument_type(unsafe { Valid::new(kernel) }, index);
-        self.graph(
-            #[inline(always)]
-            move |graph, op| {
-                !graph.vet_argument_address(op, address) && graph.bind(op, target, index, content, describe)
-            },
-        )
     }
 }
 

@@ -1,12 +1,15 @@
 //! The calls that enqueue commands.
 
+use super::guard::Guarded;
 use super::regions::{around_pixels, bytes, within_pixels};
-use crate::api::call::{Call, Row};
+use crate::api::call::{Call, CallState, Row};
 use crate::api::driver::Valid;
+use crate::api::entry::ABSENT;
 use crate::api::types::{Role, SizeOut};
 use crate::graph::{
     Accepted, Access, Action, Class, Handle, Map, Mode, Order, Proof, Purpose, Region, Span, Ticket, Work,
 };
+use crate::process::Timing;
 use crate::rules::Kind;
 use crate::trace;
 use opencl_sys as cl;
@@ -59,59 +62,104 @@ impl<'call, R: Row> Call<'call, R> {
         if work.is_blocking {
             self.may_block();
         }
-        // The graph is told of one queue only, and would not notice another's context.
-        if !self.entry().has_queue_list {
-            let ticket = self.graph(|graph, op| graph.try_enqueue(op, work));
-            if ticket.is_some() || self.op.refusal.is_some() {
-                return ticket;
-            }
-        }
-        if self.vet_all(Purpose::Use) { self.graph(|graph, op| graph.enqueue(op, work)) } else { None }
+        self.graph_vetting(
+            Purpose::Use,
+            #[inline(always)]
+            move |graph, op, handles| graph.enqueue(op, work, handles),
+        )
     }
 
     /// Forwards a prepared command, and returns its ticket if the driver accepts it.
     #[inline]
     pub fn submit(&mut self, work: &Work, ticket: Option<Ticket>, mapped: Mapped) -> Option<Ticket> {
-        let timing = ticket.filter(|_| trace::listening()).and_then(|ticket| self.timing(ticket));
-        let guarded = if self.state.options.guard_host { self.guard_command(work, ticket) } else { None };
-        self.needs_event = timing.is_some() || guarded.as_ref().is_some_and(|guarded| guarded.needs_event);
+        let extras = if self.state.has_extras { self.before_submission(work, ticket) } else { None };
         // Some drivers only allocate a buffer when a command first uses it.
         self.forward_with_room(|call| call.status == cl::CL_MEM_OBJECT_ALLOCATION_FAILURE);
         let is_accepted = self.status == cl::CL_SUCCESS && self.op.refusal.is_none();
-        // SAFETY: the driver has just made it, and the application has not seen the call return.
-        let made = (is_accepted && self.event != 0).then(|| unsafe { Valid::new(self.event) });
-        if !is_accepted || self.optional(self.entry().event) == 0 {
-            self.event = 0;
-        }
-        let (event, status) = (self.event, self.status);
         let Some(ticket) = ticket.filter(|_| is_accepted) else {
-            guarded.into_iter().for_each(|guarded| self.guard_refusal(guarded));
-            // A blocking call fails like this when the work before it has ended abnormally.
-            let has_ended = work.is_blocking && status == cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
-            self.graph(|graph, op| match ticket {
-                Some(ticket) => graph.withdraw(op, ticket, work, has_ended),
-                None if op.refusal.is_some() => graph.skipped(op, work),
-                None => graph.adopt(op, event, Kind::Event),
-            });
+            self.take_back(work, ticket, is_accepted, extras.and_then(|extras| extras.guarded));
             return None;
         };
+        let made = self.event;
+        if self.optional(self.entry().event) == 0 {
+            self.event = 0;
+        }
+        let event = self.event;
         let mut map = mapped.map(|mapped| mapped(self.result as usize));
-        if let Some(guarded) = guarded {
-            let made = made.map(|made| (made, event == 0 && timing.is_none()));
-            self.guard_outcome(guarded, work.is_blocking, made, map.as_mut());
-        }
         let is_upload =
-            work.source.is_some() && work.target.is_none() || map.as_ref().is_some_and(|map| map.for_writing);
-        let proof = work.is_blocking.then_some(if is_upload { Proof::Upload } else { Proof::Wait });
-        self.graph(|graph, op| graph.accept(op, ticket, Accepted { event, map: map.as_ref(), proof }));
-        if let (Some(timing), Some(made)) = (timing, made) {
-            self.watch(timing, made, event == 0);
-        }
-        if let Some(made) = made.filter(|_| proof == Some(Proof::Wait) && event != 0 && self.state.options.audit_driver)
-        {
-            self.audit_ended(made);
+            || work.source.is_some() && work.target.is_none() || map.as_ref().is_some_and(|map| map.for_writing);
+        let proof = work.is_blocking.then(|| if is_upload() { Proof::Upload } else { Proof::Wait });
+        // SAFETY: the driver has just made it, and the application has not seen the call return.
+        let made = (made != 0).then(|| unsafe { Valid::new(made) });
+        let timed = extras.map(|extras| self.after_submission(*extras, work, made, map.as_mut()));
+        let accepted = Accepted { event, map: map.as_ref(), proof };
+        self.graph(
+            #[inline(always)]
+            move |graph, op| graph.accept(op, ticket, accepted),
+        );
+        if let Some((timing, made)) = timed.zip(made) {
+            self.after_acceptance(timing, made, proof);
         }
         Some(ticket)
+    }
+}
+
+/// What the options add to a command.
+struct Extras {
+    timing: Option<Box<Timing>>,
+    guarded: Option<Guarded>,
+}
+
+impl CallState<'_> {
+    #[inline(never)]
+    fn before_submission(&mut self, work: &Work, ticket: Option<Ticket>) -> Option<Box<Extras>> {
+        let timing = ticket.filter(|_| trace::listening()).and_then(|ticket| self.timing(ticket));
+        let guarded = if self.state.options.guard_host { self.guard_command(work, ticket) } else { None };
+        self.needs_event = timing.is_some() || guarded.as_ref().is_some_and(|guarded| guarded.needs_event);
+        Some(Box::new(Extras { timing, guarded }))
+    }
+
+    /// The driver has accepted the command, and the graph has yet to hear of that.
+    #[inline(never)]
+    fn after_submission(
+        &mut self,
+        extras: Extras,
+        work: &Work,
+        made: Option<Valid>,
+        map: Option<&mut Map>,
+    ) -> Option<Box<Timing>> {
+        if let Some(guarded) = extras.guarded {
+            let made = made.map(|made| (made, self.event == 0 && extras.timing.is_none()));
+            self.guard_outcome(guarded, work.is_blocking, made, map);
+        }
+        extras.timing
+    }
+
+    #[inline(never)]
+    fn after_acceptance(&mut self, timing: Option<Box<Timing>>, made: Valid, proof: Option<Proof>) {
+        if let Some(timing) = timing {
+            self.watch(timing, made, self.event == 0);
+        }
+        if proof == Some(Proof::Wait) && self.event != 0 && self.state.options.audit_driver {
+            self.audit_ended(made);
+        }
+    }
+
+    /// For a command that was refused, or that the graph could not place.
+    #[cold]
+    fn take_back(&mut self, work: &Work, ticket: Option<Ticket>, is_accepted: bool, guarded: Option<Guarded>) {
+        if !is_accepted || self.row().event == ABSENT || self.argument(self.row().event as usize) == 0 {
+            self.event = 0;
+        }
+        guarded.into_iter().for_each(|guarded| self.guard_refusal(guarded));
+        // A blocking call fails like this when the work before it has ended abnormally.
+        let has_ended = work.is_blocking && self.status == cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+        let event = self.event;
+        self.graph(|graph, op| match ticket {
+            Some(ticket) => graph.withdraw(op, ticket, work, has_ended),
+            None if op.refusal.is_some() => graph.skipped(op, work),
+            None => graph.adopt(op, event, Kind::Event),
+        });
     }
 }
 

@@ -1,10 +1,10 @@
 //! The calls that record, update and replay command buffers.
 
-use super::bind::{exec_info, handle_sized};
+use super::bind::{bind, exec_info, handle_sized};
 use super::describe::command_buffer;
 use crate::api::call::Call;
 use crate::api::types::{Array, SizeOut, Words};
-use crate::graph::{CommandId, Handle, Order, PointerType, Purpose, Target, Work};
+use crate::graph::{CommandId, Handle, Handles, Order, PointerType, Purpose, Target, Work};
 
 /// `CL_STRUCTURE_TYPE_MUTABLE_DISPATCH_CONFIG_KHR`, since version 0.9.2.
 const DISPATCH_CONFIG: u32 = 0;
@@ -86,7 +86,10 @@ impl<'call> Call<'call> {
         let call = self.row().signature.name;
         let marker = |&queue| Work { call, queue, order: Order::Marker, follows, ..Work::default() };
         self.graph(|graph, op| {
-            queues.iter().filter_map(|queue| Some(graph.enqueue(op, &marker(queue))?.command)).collect()
+            queues
+                .iter()
+                .filter_map(|queue| Some(graph.enqueue(op, &marker(queue), Handles::Vetted).ok()??.command))
+                .collect()
         })
     }
 
@@ -136,7 +139,10 @@ impl<'call> Call<'call> {
                 [0, 1, 2].map(|list| unsafe { config.lists[list].slice(config.counts[list]) });
             for &Setting { index, size, value } in arguments {
                 // SAFETY: as above.
-                if unsafe { handle_sized(size, value) }.is_some_and(|value| self.bind(target, index, value)) {
+                let Some(value) = (unsafe { handle_sized(size, value) }) else { continue };
+                if self
+                    .graph(|graph, op| matches!(bind(graph, op, target, index, value, Handles::Vetted), Ok(Some(true))))
+                {
                     changed.push((target, index));
                 }
             }

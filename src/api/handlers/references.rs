@@ -15,7 +15,10 @@ impl<R: Row> Call<'_, R> {
         self.take_stack();
         self.admit(Purpose::Retain);
         if self.forward() {
-            self.graph(|graph, op| graph.retain(op, handle, class));
+            self.graph(
+                #[inline(always)]
+                move |graph, op| graph.retain(op, handle, class),
+            );
             if self.state.options.audit_driver {
                 self.audit_count(handle, class);
             }
@@ -25,9 +28,11 @@ impl<R: Row> Call<'_, R> {
     pub fn release(&mut self) {
         let (handle, class) = (self.argument(0), self.entry().class());
         self.take_stack();
-        if self.admit(Purpose::Release) {
-            self.graph(|graph, op| graph.release(op, handle, class));
-        }
+        self.graph_vetting(
+            Purpose::Release,
+            #[inline(always)]
+            move |graph, op, handles| graph.release(op, handle, class, handles),
+        );
         self.forward();
         if self.state.options.audit_driver {
             self.audit_destructions(handle);

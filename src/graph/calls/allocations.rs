@@ -128,7 +128,7 @@ impl Graph {
 impl Context {
     fn free(&mut self, op: &mut Op, slot: Slot, free: Free) -> Option<Token> {
         self.store[slot].allocation_mut()?.free_function = free.function;
-        self.checks.last_release(&self.shadow, op, slot);
+        self.checks.last_release(&self.shadow, op, self.shadow.store.object(slot));
         let is_busy = self.store[slot].work + self.store[slot].children > 0;
         let may_be_in_use = is_busy || self.timeline.has_unbounded_commands();
         let must_wait = free.blocks && may_be_in_use;
@@ -182,7 +182,7 @@ impl Context {
         }
         for &address in pointers {
             let Some(slot) = self.store.live_allocation_from(address) else { continue };
-            self.checks.last_release(&self.shadow, op, slot);
+            self.checks.last_release(&self.shadow, op, self.shadow.store.object(slot));
             self.set_freed_by(slot, Some(by));
             self.checks.free_enqueued(&self.shadow, op, slot, by);
             self.disown(op, slot);

@@ -1,6 +1,6 @@
 //! Setting the arguments of a kernel, or of a launch in a command buffer.
 
-use super::{Context, Graph};
+use super::{Context, Graph, Handles, Suspect};
 use crate::graph::checks::allocations::{self, Pointee};
 use crate::graph::checks::{Op, Parameter, Purpose, Refusal};
 use crate::graph::store::{
@@ -20,6 +20,13 @@ pub struct Target {
     object: Handle,
     /// The mutable command of a command buffer, or 0.
     command: Handle,
+}
+
+/// An `arg_value` that may hold a handle, or that is NULL.
+#[derive(Clone, Copy)]
+pub struct HandleSized {
+    pub address: usize,
+    pub content: Handle,
 }
 
 /// The family of the call that passes a pointer to a kernel.
@@ -49,12 +56,12 @@ struct Resolved {
     launch: Option<(Slot, usize)>,
 }
 
-enum Attempt {
-    /// Whether the argument has changed.
-    Done(bool),
+/// Why a value cannot be bound yet.
+enum Obstacle {
     /// The kernel's handle, if the driver can be asked.
     NeedsType(Option<Handle>),
-    Suspect(Class),
+    /// It should be an owned object of this class in the kernel's context.
+    NotOwned(Class),
 }
 
 impl Target {
@@ -84,34 +91,49 @@ fn class_of_any(store: &Store, handle: Handle) -> Option<Class> {
 }
 
 impl Graph {
-    /// Binds the pointer-sized `value`. `describe` asks the driver about the argument of a kernel; it runs
-    /// without a lock, and at most once per argument. Returns whether there is anything to `unbind`.
+    /// `describe` asks the driver about the argument of a kernel; it runs without a lock, and at most once per
+    /// argument. Returns whether there is anything to `unbind`.
     #[inline(always)]
     pub fn bind(
         &self,
         op: &mut Op,
         target: Target,
         index: u32,
-        value: Handle,
+        HandleSized { address, content }: HandleSized,
+        handles: Handles,
         describe: impl Fn(Handle) -> ArgumentType,
-    ) -> bool {
-        let attempt = self.with_target(
+    ) -> Result<Option<bool>, Suspect> {
+        if handles == Handles::Vetted && self.judge_missing_ampersand(op, address) {
+            return Ok(None);
+        }
+        let attempt = self.with_argument(
+            (target.object, Class::Kernel),
+            handles,
             op,
-            target,
             #[inline(always)]
-            move |context, op, target| {
-                let declared = context.note_setting(op, target, index, value)?.declared;
-                Some(context.try_bind(op, target, index, value, declared))
+            move |context, op, slot| {
+                let Some(target) = context.resolve(target, slot) else { return Ok(None) };
+                let Some(declared) = context.note_setting(op, target, index, content) else {
+                    return handles.suspect().map(|()| None);
+                };
+                let attempt = context.value(op, target, content, declared);
+                // No handle points to an object of the application's.
+                if !matches!(attempt, Ok(Value::Object(_))) && context.store.process.owned.may_have(address) {
+                    handles.suspect()?;
+                }
+                Ok(Some(attempt.map(
+                    #[inline(always)]
+                    |value| context.replace(target, index, value),
+                )))
             },
         );
-        match attempt.flatten() {
-            None => false,
-            Some(Attempt::Done(has_changed)) => has_changed,
-            Some(Attempt::Suspect(class)) => self.bind_suspect(op, target, index, value, class),
-            Some(Attempt::NeedsType(kernel)) => {
-                self.bind_first(op, target, index, value, kernel.map_or(ArgumentType::Undisclosed, describe))
+        Ok(attempt?.map(|attempt| match attempt {
+            Ok(has_changed) => has_changed,
+            Err(Obstacle::NotOwned(class)) => self.bind_suspect(op, target, index, content, class),
+            Err(Obstacle::NeedsType(kernel)) => {
+                self.bind_first(op, target, index, content, kernel.map_or(ArgumentType::Undisclosed, describe))
             }
-        }
+        }))
     }
 
     /// For an argument whose type has just been learnt.
@@ -119,11 +141,11 @@ impl Graph {
     fn bind_first(&self, op: &mut Op, target: Target, index: u32, value: Handle, learnt: ArgumentType) -> bool {
         let attempt = self.with_target(op, target, |context, op, target| {
             grown_to(&mut context.store[target.kernel].kernel_mut()?.parameters, index).declared = Some(learnt);
-            Some(context.try_bind(op, target, index, value, Some(learnt)))
+            Some(context.value(op, target, value, Some(learnt)).map(|value| context.replace(target, index, value)))
         });
         match attempt.flatten() {
-            Some(Attempt::Suspect(class)) => self.bind_suspect(op, target, index, value, class),
-            attempt => matches!(attempt, Some(Attempt::Done(true))),
+            Some(Err(Obstacle::NotOwned(class))) => self.bind_suspect(op, target, index, value, class),
+            attempt => matches!(attempt, Some(Ok(true))),
         }
     }
 
@@ -218,73 +240,70 @@ impl Graph {
         });
     }
 
-    #[inline(always)]
     fn with_target<T>(
         &self,
         op: &mut Op,
         target: Target,
         work: impl FnOnce(&mut Context, &mut Op, Resolved) -> T,
     ) -> Option<T> {
-        self.with_object(
-            target.object,
-            op,
-            #[inline(always)]
-            move |context, op, slot| {
-                let object = &context.store[slot];
-                let resolved = if target.command == 0 {
-                    Resolved { kernel: slot, launch: None }
-                } else {
-                    let recording = object.recording()?;
-                    let &at = recording.mutable_commands.get(&target.command)?;
-                    Resolved { kernel: recording.launches[at].kernel, launch: Some((slot, at)) }
-                };
-                if object.is_deleted() { None } else { Some(work(context, op, resolved)) }
-            },
-        )?
+        self.with_object(target.object, op, |context, op, slot| {
+            context.resolve(target, slot).map(|it| work(context, op, it))
+        })?
     }
 }
 
 impl Context {
+    /// `slot` is the target's object.
     #[inline(always)]
-    fn try_bind(
+    fn resolve(&self, target: Target, slot: Slot) -> Option<Resolved> {
+        let object = Some(&self.store[slot]).filter(|object| !object.is_deleted())?;
+        if target.command == 0 {
+            return Some(Resolved { kernel: slot, launch: None });
+        }
+        let recording = object.recording()?;
+        let &at = recording.mutable_commands.get(&target.command)?;
+        Some(Resolved { kernel: recording.launches[at].kernel, launch: Some((slot, at)) })
+    }
+
+    /// What the bytes of `handle` mean to a parameter.
+    #[inline(always)]
+    fn value(
         &mut self,
         op: &Op,
         target: Resolved,
-        index: u32,
         handle: Handle,
         declared: Option<ArgumentType>,
-    ) -> Attempt {
+    ) -> Result<Value, Obstacle> {
         let store = &self.store;
-        let value = match declared {
-            _ if handle == 0 => Value::Other,
-            None => return Attempt::NeedsType(store.traits.describes_arguments.then_some(store[target.kernel].handle)),
-            Some(ArgumentType::Scalar) => Value::Other,
-            Some(declared) => match store.find_owned(handle).map(|(slot, object)| (slot, Class::of(object.kind))) {
-                Some((slot, actual)) if declared.expects(actual) == actual => {
-                    Value::Object(self.binding(op, target, slot))
-                }
-                _ => match declared.expects(class_of_any(store, handle)) {
-                    Some(class) => return Attempt::Suspect(class),
-                    None => Value::Other,
-                },
+        match declared {
+            _ if handle == 0 => Ok(Value::Other),
+            None => Err(Obstacle::NeedsType(store.traits.describes_arguments.then_some(store[target.kernel].handle))),
+            Some(ArgumentType::Scalar) => Ok(Value::Other),
+            Some(declared) => match store.find_owned(handle) {
+                Some((slot, object)) if declared.takes(object) => Ok(Value::Object(self.binding(op, target, slot))),
+                _ => declared
+                    .expects(class_of_any(store, handle))
+                    .map_or(Ok(Value::Other), |class| Err(Obstacle::NotOwned(class))),
             },
-        };
-        Attempt::Done(self.replace(target, index, value))
+        }
     }
 
-    /// Returns the parameter, unless no kernel can have it.
+    /// Returns what is known of the parameter's type, or `None` if no kernel can have it.
     #[inline(always)]
-    fn note_setting(&mut self, op: &Op, target: Resolved, index: u32, value: usize) -> Option<KernelParameter> {
-        let kernel = self.store[target.kernel].kernel_mut().filter(|_| index < MOST_ARGUMENTS)?;
-        let parameter = grown_to(&mut kernel.parameters, index);
-        let old = *parameter;
-        if target.launch.is_none() {
-            parameter.latest = Setting { thread: op.thread, site: op.site, after_launches: kernel.launches, value };
-            if old.latest.thread != op.thread && old.latest.thread != 0 {
-                self.checks.argument_taken(&self.shadow, op, target.kernel, index, old.latest);
+    fn note_setting(&mut self, op: &Op, target: Resolved, index: u32, value: usize) -> Option<Option<ArgumentType>> {
+        let kernel = self.shadow.store[target.kernel].kernel_mut().filter(|_| index < MOST_ARGUMENTS)?;
+        let KernelParameter { declared, latest } = grown_to(&mut kernel.parameters, index);
+        let (declared, new) =
+            (*declared, Setting { thread: op.thread, site: op.site, after_launches: kernel.launches, value });
+        match target.launch {
+            Some(_) => {}
+            None if latest.thread == op.thread || latest.thread == 0 => *latest = new,
+            None => {
+                let old = std::mem::replace(latest, new);
+                self.checks.argument_taken(&self.shadow, op, target.kernel, index, old);
             }
         }
-        Some(old)
+        Some(declared)
     }
 
     /// `runs` is about to be launched or recorded, if it is a kernel.

@@ -4,7 +4,7 @@
 use super::{Context, Graph, Ticket};
 use crate::graph::checks::{Later, Op};
 use crate::graph::store::{CommandId, ContextId, Flags, Handle, Slot};
-use crate::graph::timeline::{Command, Proof};
+use crate::graph::timeline::{Proof, Retired};
 use crate::rules::Change;
 use smallvec::SmallVec;
 
@@ -66,9 +66,20 @@ impl Context {
     pub(super) fn complete(&mut self, op: &mut Op, mut id: CommandId, proof: Proof) {
         let mut awaited = SmallVec::<[CommandId; 8]>::new();
         loop {
-            while let Some(next) = self.timeline.next_to_retire(id) {
-                self.timeline.awaited_by(&self.timeline[next]).for_each(|earlier| awaited.push(earlier));
-                self.retire(op, next, proof);
+            if let Some(command) = self.timeline.get(id) {
+                let followed = self.timeline.queue_followed_by(command);
+                loop {
+                    let next = followed.and_then(|list| self.timeline.oldest(list)).unwrap_or(id);
+                    let command = &self.timeline[next];
+                    // Otherwise it only waits for earlier commands of its queue, which are gone by now.
+                    if !command.runs_alone {
+                        awaited.extend(self.timeline.awaited_by(command));
+                    }
+                    self.retire(op, next, proof);
+                    if next.slot == id.slot {
+                        break;
+                    }
+                }
             }
             let Some(earlier) = awaited.pop() else { return };
             id = earlier;
@@ -105,7 +116,7 @@ impl Context {
     /// Retires one pending command, whatever it follows.
     #[inline(always)]
     pub(super) fn retire(&mut self, op: &mut Op, id: CommandId, proof: Proof) {
-        let &Command { queue, list, event, .. } = self.shadow.timeline.retire(id);
+        let Retired { queue, list, event } = self.shadow.timeline.retire(id);
         if self.store.process.settings.observed {
             self.tell_completed(id, queue);
         }
@@ -119,7 +130,9 @@ impl Context {
             let object = &mut self.store[event];
             object.command = None;
             object.flags |= if is_proven { Flags::WAITED_FOR } else { Flags::empty() };
-            self.drop_work_hold(op, event);
+            if object.drop_work_hold() {
+                self.note_lost_hold(op, event);
+            }
         }
         let mut dropped = 0;
         while let Some(held) = self.shadow.timeline.drop_holds(&mut self.shadow.store, id, &mut dropped) {

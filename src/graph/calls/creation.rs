@@ -85,10 +85,15 @@ impl Graph {
     pub fn create(&self, op: &mut Op, handle: Handle, new: &New, despite_error: bool) {
         let flags = if despite_error { Flags::NO_LEAK } else { Flags::empty() };
         let is_built = matches!(new.particulars, Particulars::None)
-            && self.with_object(new.source, op, |context, op, source| {
-                !context.store[source].is_deleted()
-                    && context.build(op, handle, new, Some(source), flags, IfTaken::Stop)
-            }) == Some(true);
+            && self.with_object(
+                new.source,
+                op,
+                #[inline(always)]
+                move |context, op, source| {
+                    !context.store[source].is_deleted()
+                        && context.build(op, handle, new, Some(source), flags, IfTaken::Stop)
+                },
+            ) == Some(true);
         if !is_built {
             self.create_with_care(op, handle, new, flags);
         }
@@ -299,7 +304,7 @@ impl Context {
             self.store[slot].detail = detail;
         }
         self.quarantine.note_creation(slot, new.kind);
-        self.checks.created(&self.shadow, op, slot);
+        self.checks.created(&self.shadow, op, self.shadow.store.object(slot));
         self.tell(slot, |store, slot| Change::Created {
             object: store[slot].name(),
             parent: store[slot].parent.map(|parent| store[parent].name()),

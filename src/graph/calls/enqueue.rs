@@ -1,10 +1,10 @@
 //! From an enqueue call to a command. It is put on the timeline before the driver sees it, as callbacks may run and
 //! the call may block, and is taken back if the driver refuses it.
 
-use super::gather::{Gatherer, Handles};
-use super::{Context, Graph, New};
+use super::gather::Gatherer;
+use super::{Context, Graph, Handles, New, Suspect};
 use crate::graph::checks::{Op, Shadow};
-use crate::graph::store::{CommandId, ContextId, Flags, Handle, IfTaken, NewObject, ObjectId, Slot};
+use crate::graph::store::{Class, CommandId, ContextId, Flags, Handle, IfTaken, NewObject, ObjectId, Slot};
 use crate::graph::timeline::{Action, Map, Proof, Work};
 use crate::rules::{Change, Kind, Name};
 use smallvec::SmallVec;
@@ -31,22 +31,25 @@ pub struct Accepted<'a> {
 }
 
 impl Graph {
-    /// For a call whose handles have been vetted. `None` if the queue is unknown or the call is refused.
-    #[inline(never)]
-    pub fn enqueue(&self, op: &mut Op, work: &Work) -> Option<Ticket> {
-        self.with_object(work.queue, op, |context, op, queue| context.enqueue(op, queue, work, Handles::Vetted))?
-    }
-
-    /// As `enqueue` for a call whose handles have not. It also gives `None`, having done nothing, unless each is
-    /// plainly an object of the queue's context that the application owns.
+    /// `None` if the queue is unknown or the call is refused.
     #[inline(always)]
-    pub fn try_enqueue(&self, op: &mut Op, work: &Work) -> Option<Ticket> {
-        self.with_object(work.queue, op, |context, op, queue| context.enqueue(op, queue, work, Handles::Unvetted))?
+    pub fn enqueue(&self, op: &mut Op, work: &Work, handles: Handles) -> Result<Option<Ticket>, Suspect> {
+        self.with_argument(
+            (work.queue, Class::Queue),
+            handles,
+            op,
+            #[inline(always)]
+            move |context, op, queue| context.enqueue(op, queue, work, handles),
+        )
     }
 
     #[inline(always)]
     pub fn accept(&self, op: &mut Op, ticket: Ticket, accepted: Accepted) {
-        if !self.with_context(ticket.context, op, |context, op| context.accept(op, ticket, accepted, IfTaken::Stop)) {
+        let is_done = self.context(ticket.context).lock().accept(op, ticket, accepted, IfTaken::Stop);
+        if op.has_later() {
+            self.do_later(op);
+        }
+        if !is_done {
             self.accept_with_care(op, ticket, accepted);
         }
     }
@@ -116,18 +119,18 @@ impl Graph {
 
 impl Context {
     #[inline(always)]
-    fn enqueue(&mut self, op: &mut Op, queue: Slot, work: &Work, handles: Handles) -> Option<Ticket> {
+    fn enqueue(&mut self, op: &mut Op, queue: Slot, work: &Work, handles: Handles) -> Result<Option<Ticket>, Suspect> {
         let object = &self.store[queue];
-        let list = object.queue().filter(|_| handles == Handles::Vetted || object.is_owned())?.commands;
+        let Some(list) = object.queue().map(|queue| queue.commands) else { return Ok(None) };
         let queue = object.id(queue);
         let mut command = self.timeline.draft(queue.slot, list, op.site, work);
         let wants_accesses = self.checks.want_accesses();
         let gatherer = Gatherer { shadow: &self.shadow, command: &mut command, handles, wants_accesses };
-        let runs = gatherer.gather(op, work).ok()?;
+        let runs = gatherer.gather(op, work)?;
         self.checks.before_command(&self.shadow, op, work, Some(&command), runs);
         self.note_launch(op, runs);
         if op.refusal.is_some() {
-            return None;
+            return Ok(None);
         }
         let Shadow { store, timeline, .. } = &mut self.shadow;
         let (id, flags_of_held) = timeline.append(store, command, op.thread);
@@ -146,7 +149,7 @@ impl Context {
         if self.store.process.settings.observed {
             self.tell_enqueued(id, work.call);
         }
-        Some(Ticket { context: self.store.id, command: id, queue })
+        Ok(Some(Ticket { context: self.store.id, command: id, queue }))
     }
 
     #[inline(never)]

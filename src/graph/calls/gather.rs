@@ -1,21 +1,12 @@
 //! Finds what a new command holds, follows and touches: from the call, its kernel and its command buffer.
 
+use super::{Handles, Suspect};
 use crate::graph::checks::{Later, Op, Shadow};
 use crate::graph::store::{
     Access, Arguments, Class, ContextId, Flags, Handle, Mode, Object, Recording, Region, Slot, Value,
 };
 use crate::graph::timeline::{Action, Command, Work};
 use crate::rules::Kind;
-
-/// Whether the handles of a call have been judged.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Handles {
-    Unvetted,
-    Vetted,
-}
-
-/// An unvetted handle is not plainly an object of its class and of this context that the application owns.
-pub struct Suspect;
 
 pub struct Gatherer<'a> {
     pub shadow: &'a Shadow,
@@ -43,7 +34,7 @@ impl<'a> Gatherer<'a> {
                 None => waits_for_foreign(self.shadow, op, handle),
             }
         }
-        if work.names_memory() {
+        if work.names_memory {
             self.reborrow().memory(work);
         }
         Ok(runs)
@@ -91,9 +82,7 @@ impl<'a> Gatherer<'a> {
     /// The class of a list is not known here.
     #[inline(never)]
     fn names_each(&mut self, op: &mut Op, work: &Work) -> Result<(), Suspect> {
-        if self.handles == Handles::Unvetted {
-            return Err(Suspect);
-        }
+        self.handles.suspect()?;
         let store = &self.shadow.store;
         for &handle in work.listed {
             self.names(op, work, store.find(handle).map(|slot| (slot, &store[slot])));
@@ -108,11 +97,13 @@ impl<'a> Gatherer<'a> {
 
     #[inline(always)]
     fn describes(&mut self, slot: Slot, object: &Object) {
-        let (store, command) = (&self.shadow.store, &mut *self.command);
-        command.is_shared |= object.has(Flags::SHARED);
+        let command = &mut *self.command;
+        if object.has(Flags::SHARED) {
+            command.is_shared = true;
+        }
         // The pictures lead from a buffer to the events of its commands, or from the kernel if it has none.
-        if command.subject.is_none_or(|subject| store[subject.slot].kind == Kind::Kernel) {
-            command.subject = Some(object.id(slot));
+        if command.subject_is_open {
+            (command.subject, command.subject_is_open) = (Some(object.id(slot)), object.kind == Kind::Kernel);
         }
     }
 
@@ -170,7 +161,7 @@ impl<'a> Gatherer<'a> {
             None => self.command.hold(slot),
         }
         self.describes(slot, object);
-        if (self.wants_accesses || self.command.is_shared) && object.is_memory() {
+        if (self.wants_accesses || object.has(Flags::SHARED)) && object.is_memory() {
             self.reborrow().accesses(Access { memory: slot, region: Region::Whole, mode: Mode::Unknown });
         }
     }

@@ -1,9 +1,28 @@
 //! What a handle names, before the call that has it goes on.
 
-use super::Graph;
+use super::{Context, Graph};
 use crate::graph::checks::{Op, Parameter, Purpose, RecentContext, handles};
 use crate::graph::store::{Class, ContextId, Handle, Location};
 use crate::rules::{Kind, Name};
+
+/// Whether the handles of a call have been vetted. The frequent operations look them up anyway, and so try without.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Handles {
+    Unvetted,
+    Vetted,
+}
+
+/// An unvetted handle is not plainly an object of its class and of the call's context that the application owns. The
+/// operation has stopped, and must be made again if the call passes its vetting.
+pub struct Suspect;
+
+impl Handles {
+    /// Stops an operation at such a handle, unless that has been vetted.
+    #[inline(always)]
+    pub(super) fn suspect(self) -> Result<(), Suspect> {
+        if self == Handles::Vetted { Ok(()) } else { Err(Suspect) }
+    }
+}
 
 impl Graph {
     /// Takes no lock, and may say no when the answer is yes.
@@ -63,15 +82,10 @@ impl Graph {
     }
 
     /// `arg_value` must point to a handle. Returns whether it is one itself, which is then reported.
-    #[inline]
-    pub fn vet_argument_address(&self, op: &mut Op, arg_value: Handle) -> bool {
-        self.process().owned.may_have(arg_value) && self.judge_missing_ampersand(op, arg_value)
-    }
-
-    #[cold]
-    fn judge_missing_ampersand(&self, op: &mut Op, arg_value: Handle) -> bool {
-        self.with_object(arg_value, op, |context, op, slot| handles::judge_missing_ampersand(&context.store, op, slot))
-            == Some(true)
+    pub(super) fn judge_missing_ampersand(&self, op: &mut Op, arg_value: Handle) -> bool {
+        let judge =
+            |context: &mut Context, op: &mut Op, slot| handles::judge_missing_ampersand(&context.store, op, slot);
+        self.process().owned.may_have(arg_value) && self.with_object(arg_value, op, judge) == Some(true)
     }
 
     /// One call has `first`, and `other` of another context.

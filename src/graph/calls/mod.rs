@@ -22,16 +22,17 @@ mod unknown;
 mod waits;
 
 pub use allocations::{Free, Sharing};
-pub use arguments::{ExecInfo, PointerType, Target};
+pub use arguments::{ExecInfo, HandleSized, PointerType, Target};
 pub use callbacks::Destruction;
 pub use creation::{New, Particulars, QueueTraits};
 pub use enqueue::{Accepted, Ticket};
+pub use handles::{Handles, Suspect};
 pub use host_memory::HostUses;
 pub use unknown::UnknownEffects;
 
 use crate::graph::checks::{Checks, Op, ProcessWide, RecentContext, Shadow};
 use crate::graph::quarantine::{Budget, Quarantine};
-use crate::graph::store::{ContextId, Handle, Host, ObjectId, Process, Settings, Slot, Store, Token};
+use crate::graph::store::{Class, ContextId, Handle, Host, ObjectId, Process, Settings, Slot, Store, Token};
 use crate::graph::timeline::Timeline;
 use crate::lock::{Lock, Locked, rank};
 use crate::rules::Change;
@@ -113,9 +114,9 @@ impl Graph {
         &self.shared.process
     }
 
-    #[inline]
+    #[inline(always)]
     fn context(&self, id: ContextId) -> &Lock<Context, { rank::CONTEXT }> {
-        &self.contexts.get_or_grow(id.0 as usize, |index| self.shared.vacant_context(index)).0
+        &self.contexts.get_or_grow(id.0 as usize, move |index| self.shared.vacant_context(index)).0
     }
 
     fn all_contexts(&self) -> impl Iterator<Item = ContextId> + use<> {
@@ -182,6 +183,30 @@ impl Graph {
             #[inline(always)]
             |context, op| work(context, op, slot),
         ))
+    }
+
+    /// As `with_object`, for a handle that a call has as one of `class`.
+    #[inline(always)]
+    fn with_argument<T>(
+        &self,
+        (handle, class): (Handle, Class),
+        handles: Handles,
+        op: &mut Op,
+        work: impl FnOnce(&mut Context, &mut Op, Slot) -> Result<Option<T>, Suspect>,
+    ) -> Result<Option<T>, Suspect> {
+        let Some((context, slot)) = self.locate(handle, op.recent_context) else {
+            return handles.suspect().map(|()| None);
+        };
+        let object = &context.store[slot];
+        if !object.is_owned() || !class.admits(object.kind) {
+            handles.suspect()?;
+        }
+        self.within(
+            context,
+            op,
+            #[inline(always)]
+            |context, op| work(context, op, slot),
+        )
     }
 
     /// Runs `work` on an object, unless that has been forgotten.

@@ -1,6 +1,6 @@
 //! Retains, releases and holds. An object is deleted once nothing owns or holds it, and then lets go of what it held.
 
-use super::{Context, Graph};
+use super::{Context, Graph, Handles, Suspect};
 use crate::graph::checks::{Later, Op, Refusal, Shadow, handles};
 use crate::graph::store::{Class, ContextId, Detail, Flags, Handle, Slot};
 use crate::rules::{Change, Kind};
@@ -12,35 +12,31 @@ impl Graph {
     /// After the driver accepted the retain, so that our count is never above the driver's.
     #[inline(always)]
     pub fn retain(&self, op: &mut Op, handle: Handle, class: Class) {
-        self.with_object(handle, op, |context, op, slot| {
-            if class.admits(context.store[slot].kind) {
-                context.retain(op, slot);
-            }
-        });
+        self.with_object(
+            handle,
+            op,
+            #[inline(always)]
+            move |context, op, slot| {
+                if class.admits(context.store[slot].kind) {
+                    context.retain(op, slot);
+                }
+            },
+        );
     }
 
     /// Before the driver hears of it, as it may reuse the address at once.
     #[inline(always)]
-    pub fn release(&self, op: &mut Op, handle: Handle, class: Class) {
-        self.with_object(handle, op, |context, op, slot| {
-            if class == Class::Queue {
-                context.flush(op, slot);
-            }
-            let object = &mut context.store[slot];
-            if object.has(Flags::UNCOUNTED) || !class.admits(object.kind) {
-                return;
-            }
-            match object.refs {
-                // Another thread has released it since it was vetted.
-                0 => handles::report_double_release(&context.store, op, slot, class),
-                1 => context.release_last(op, slot),
-                _ => {
-                    object.refs -= 1;
-                    object.history.note(op.site, true);
-                    context.tell(slot, |store, slot| Change::Released { object: store[slot].name() });
-                }
-            }
-        });
+    pub fn release(&self, op: &mut Op, handle: Handle, class: Class, handles: Handles) -> Result<Option<()>, Suspect> {
+        self.with_argument(
+            (handle, class),
+            handles,
+            op,
+            #[inline(always)]
+            move |context, op, slot| {
+                context.release(op, slot, class);
+                Ok(None)
+            },
+        )
     }
 
     /// Drops an object that the application turned out never to have received.
@@ -69,6 +65,27 @@ impl Context {
         }
     }
 
+    #[inline(always)]
+    fn release(&mut self, op: &mut Op, slot: Slot, class: Class) {
+        if class == Class::Queue {
+            self.flush(op, slot);
+        }
+        let object = &mut self.store[slot];
+        if object.has(Flags::UNCOUNTED) || !class.admits(object.kind) {
+            return;
+        }
+        match object.refs {
+            // Another thread has released it since it was vetted.
+            0 => handles::report_double_release(&self.store, op, slot, class),
+            1 => self.release_last(op, slot),
+            _ => {
+                object.refs -= 1;
+                object.history.note(op.site, true);
+                self.tell(slot, |store, slot| Change::Released { object: store[slot].name() });
+            }
+        }
+    }
+
     #[cold]
     pub(super) fn revive(&mut self, op: &mut Op, slot: Slot) {
         self.store.revive(slot);
@@ -79,10 +96,10 @@ impl Context {
 
     #[inline(never)]
     fn release_last(&mut self, op: &mut Op, slot: Slot) {
-        self.checks.last_release(&self.shadow, op, slot);
-        let object = &self.store[slot];
-        let kind = object.kind;
-        if object.has(Flags::UNSET_USER_EVENT) && object.work > 0 {
+        let object = self.shadow.store.object(slot);
+        self.checks.last_release(&self.shadow, op, object);
+        let (kind, is_abandoned) = (object.kind, object.has(Flags::UNSET_USER_EVENT) && object.work > 0);
+        if is_abandoned {
             self.fail_user_event(slot);
         }
         if self.offer_to_quarantine(op, slot) || self.checks.audit.holds_back(self.shadow.store[slot].handle) {
@@ -98,7 +115,7 @@ impl Context {
     #[inline(always)]
     pub(super) fn offer_to_quarantine(&mut self, op: &mut Op, slot: Slot) -> bool {
         let Shadow { store, quarantine, .. } = &mut self.shadow;
-        let outcome = quarantine.release(store, slot, &mut op.due);
+        let outcome = quarantine.release(store, store.object(slot), &mut op.due);
         if outcome.exceeds_budget {
             op.later(Later::DrainOthersThan(store.id));
         }
@@ -109,8 +126,8 @@ impl Context {
     #[inline(always)]
     pub(super) fn disown(&mut self, op: &mut Op, slot: Slot) {
         self.store.disown(slot, op.site);
-        self.checks.disowned(&self.shadow, op, slot);
-        let object = &self.store[slot];
+        let object = self.shadow.store.object(slot);
+        self.checks.disowned(&self.shadow, op, object);
         if object.is_unheld() {
             return self.delete(op, slot);
         }
@@ -175,10 +192,10 @@ impl Context {
 
     #[inline(never)]
     fn delete_one(&mut self, op: &mut Op, slot: Slot) -> Option<Slot> {
-        let has_detail = self.store[slot].detail.is_some();
         self.tell(slot, |store, slot| Change::Deleted { object: store[slot].name(), bytes: store[slot].bytes });
-        self.checks.deleted(&self.shadow, op, slot);
-        if has_detail {
+        let object = self.shadow.store.object(slot);
+        self.checks.deleted(&self.shadow, op, object);
+        if object.detail.is_some() {
             self.release_detail(op, slot);
         }
         self.store.delete(slot)

@@ -72,9 +72,9 @@ impl Audit {
         self.may_keep_objects = true;
     }
 
-    #[inline]
-    pub fn deleted(&mut self, shadow: &Shadow, slot: Slot) {
-        if !self.awaited.is_empty() && shadow.store[slot].kind == Kind::Context {
+    #[cold]
+    pub fn context_deleted(&mut self, shadow: &Shadow) {
+        if !self.awaited.is_empty() {
             let is_certain = !(self.is_undefined || self.may_keep_objects || shadow.store.process.unseen.is_any());
             self.due.extend(self.awaited.drain().filter(|_| is_certain));
         }

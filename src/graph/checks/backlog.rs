@@ -3,7 +3,7 @@
 use super::pending_at_exit::report_commands;
 use super::{Op, Shadow};
 use crate::graph::explain::{rate, title};
-use crate::graph::store::{PerObject, Slot};
+use crate::graph::store::{ObjectRef, PerObject, Slot};
 use crate::rules::{Bytes, Kind, Rule};
 use rustc_hash::FxHashMap;
 
@@ -39,13 +39,17 @@ struct Filling {
 }
 
 impl Backlog {
-    #[inline]
-    pub fn disowned(&mut self, shadow: &Shadow, slot: Slot) {
-        let object = &shadow.store[slot];
-        let is_busy = object.work > 0 || object.children == 1 && self.marks.get(slot) == Mark::HasBusyPart;
-        if !is_busy || object.bytes == 0 {
-            return;
+    #[inline(always)]
+    pub fn disowned(&mut self, shadow: &Shadow, object: ObjectRef) {
+        let has_busy_part = || object.children == 1 && self.marks.get(object.slot) == Mark::HasBusyPart;
+        if object.bytes > 0 && (object.work > 0 || has_busy_part()) {
+            self.kept_by_work(shadow, object.slot);
         }
+    }
+
+    #[inline(never)]
+    fn kept_by_work(&mut self, shadow: &Shadow, slot: Slot) {
+        let object = &shadow.store[slot];
         match object.parent {
             Some(parent) if object.kind == Kind::SubBuffer && shadow.store[parent].is_owned() => {
                 self.marks.set(parent, Mark::HasBusyPart);
@@ -65,17 +69,19 @@ impl Backlog {
     }
 
     #[inline]
-    pub fn deleted(&mut self, shadow: &Shadow, slot: Slot) {
-        let object = &shadow.store[slot];
+    pub fn memory_deleted(&mut self, shadow: &Shadow, object: ObjectRef) {
         if object.bytes > 0 {
-            self.no_longer_kept_by_work(shadow, slot);
-            self.marks.set(slot, Mark::None);
+            self.no_longer_kept_by_work(shadow, object.slot);
+            self.marks.set(object.slot, Mark::None);
             if let Some(parent) = object.parent.filter(|&parent| self.marks.get(parent) == Mark::HasBusyPart) {
                 self.marks.set(parent, Mark::None);
             }
-        } else if object.kind == Kind::Queue {
-            self.filling.remove(&slot);
         }
+    }
+
+    #[cold]
+    pub fn queue_deleted(&mut self, queue: Slot) {
+        self.filling.remove(&queue);
     }
 
     #[inline]

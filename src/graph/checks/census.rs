@@ -1,7 +1,7 @@
 //! Keeps the record current on how much was checked, and on the pending commands of each queue.
 
 use super::Shadow;
-use crate::graph::store::{Flags, QueueSlot, Slot};
+use crate::graph::store::{Flags, ObjectRef, QueueSlot, Slot};
 use crate::rules::Kind;
 use crate::rules::live::{Cell, Fact};
 
@@ -18,8 +18,7 @@ pub struct Census {
 
 impl Census {
     #[inline(always)]
-    pub fn created(&mut self, shadow: &Shadow, slot: Slot) {
-        let object = &shadow.store[slot];
+    pub fn created(&mut self, shadow: &Shadow, object: ObjectRef) {
         let kind = object.kind;
         if !object.has(Flags::UNCOUNTED) {
             self.objects += 1;
@@ -28,13 +27,10 @@ impl Census {
                 _ => self.show_totals(shadow, kind == Kind::Context),
             }
         }
-        if kind == Kind::Queue {
-            self.open_queue(shadow, slot);
-        }
     }
 
     #[cold]
-    fn open_queue(&mut self, shadow: &Shadow, slot: Slot) {
+    pub fn queue_created(&mut self, shadow: &Shadow, slot: Slot) {
         let (queue, cell) = (&shadow.store[slot], shadow.store.process.host.cell());
         let list = queue.queue().map_or(0, |queue| queue.commands.index());
         cell.set(Fact::Pending { queue: queue.name(), site: queue.created, commands: 0 });
@@ -42,8 +38,8 @@ impl Census {
         self.queues[list] = Some(cell);
     }
 
-    #[inline]
-    pub fn deleted(&mut self, shadow: &Shadow, slot: Slot) {
+    #[cold]
+    pub fn queue_deleted(&mut self, shadow: &Shadow, slot: Slot) {
         if let Some(cell) = shadow.store[slot].queue().and_then(|queue| self.queues[queue.commands.index()].take()) {
             shadow.store.process.host.free_cell(cell);
         }

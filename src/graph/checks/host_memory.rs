@@ -87,7 +87,7 @@ impl HostMemory {
 
     #[inline]
     pub fn enqueued(&mut self, shadow: &Shadow, work: &Work, id: CommandId, command: &Command) {
-        if work.source.is_some() || command.footprint.is_some() {
+        if command.footprint.is_some() {
             self.watch(shadow, work, id);
         }
     }

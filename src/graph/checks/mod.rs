@@ -32,7 +32,7 @@ pub use loans::Hold;
 pub use op::{Later, Op, RecentContext, Refusal};
 pub use shadow::Shadow;
 
-use crate::graph::store::{CommandId, QueueSlot, Setting, Slot};
+use crate::graph::store::{CommandId, ObjectRef, QueueSlot, Setting, Slot};
 use crate::graph::timeline::{Action, Command, Map, Proof, Work};
 use crate::rules::Kind;
 use std::ops::Range;
@@ -98,28 +98,29 @@ impl Checks {
     }
 
     #[inline(always)]
-    pub fn created(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
-        self.census.created(shadow, slot);
-        if shadow.store[slot].kind == Kind::Queue {
-            self.flushes.queue_created(shadow, slot);
+    pub fn created(&mut self, shadow: &Shadow, op: &mut Op, object: ObjectRef) {
+        self.census.created(shadow, object);
+        if object.kind == Kind::Queue {
+            self.census.queue_created(shadow, object.slot);
+            self.flushes.queue_created(shadow, object.slot);
         }
-        self.growth.created(shadow, op, slot);
-        self.loans.created(shadow, op, &self.mappings, slot);
+        self.growth.created(shadow, op, object);
+        self.loans.created(shadow, op, &self.mappings, object);
     }
 
     /// The application is about to release its last reference, or to free an allocation.
     #[inline(always)]
-    pub fn last_release(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
-        user_events::last_release(shadow, op, slot);
-        self.mappings.last_release(shadow, op, slot);
-        self.audit.last_release(shadow, op, slot);
+    pub fn last_release(&mut self, shadow: &Shadow, op: &mut Op, object: ObjectRef) {
+        user_events::last_release(shadow, op, object);
+        self.mappings.last_release(shadow, op, object.slot);
+        self.audit.last_release(shadow, op, object.slot);
     }
 
     /// The application no longer owns the object, by a release, a free or the reuse of its address.
     #[inline(always)]
-    pub fn disowned(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
-        self.growth.disowned(shadow, op, slot);
-        self.backlog.disowned(shadow, slot);
+    pub fn disowned(&mut self, shadow: &Shadow, op: &mut Op, object: ObjectRef) {
+        self.growth.disowned(shadow, op, object);
+        self.backlog.disowned(shadow, object);
     }
 
     /// The application owns an object again that it had released.
@@ -136,16 +137,24 @@ impl Checks {
 
     /// Nothing holds the object, and it is about to be deleted. It still has its parent and its detail.
     #[inline(always)]
-    pub fn deleted(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
-        self.audit.deleted(shadow, slot);
-        self.backlog.deleted(shadow, slot);
-        self.census.deleted(shadow, slot);
-        self.loans.deleted(shadow, op, slot);
-        self.mappings.deleted(shadow, slot);
-        self.races.deleted(shadow, slot);
-        self.shared_storage.deleted(slot);
-        self.shared_kernels.deleted(shadow, slot);
-        self.user_events.closed(shadow, slot);
+    pub fn deleted(&mut self, shadow: &Shadow, op: &mut Op, object: ObjectRef) {
+        let slot = object.slot;
+        match object.kind {
+            Kind::Event => self.user_events.closed(shadow, slot),
+            kind if object.is_memory() || kind.is_allocation() => {
+                self.backlog.memory_deleted(shadow, object);
+                self.loans.deleted(shadow, op, slot);
+                self.mappings.deleted(shadow, slot);
+                self.shared_storage.deleted(slot);
+            }
+            Kind::Context => self.audit.context_deleted(shadow),
+            Kind::Queue => {
+                self.backlog.queue_deleted(slot);
+                self.census.queue_deleted(shadow, slot);
+            }
+            Kind::Kernel => self.shared_kernels.deleted(slot),
+            _ => self.races.deleted(shadow, slot),
+        }
     }
 
     /// The application learns that the driver deletes the object, whether or not it should.

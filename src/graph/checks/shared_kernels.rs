@@ -95,9 +95,9 @@ impl SharedKernels {
         op.add_finding(finding);
     }
 
-    #[inline]
-    pub fn deleted(&mut self, shadow: &Shadow, slot: Slot) {
-        if self.sharing.has_begun() && shadow.store[slot].kernel().is_some() {
+    #[inline(never)]
+    pub fn deleted(&mut self, slot: Slot) {
+        if self.sharing.has_begun() {
             self.unconfirmed.retain(|&(kernel, _), _| kernel != slot);
             self.lost.retain(|&(kernel, _), _| kernel != slot);
         }

@@ -74,9 +74,14 @@ impl SharedStorage {
 
     #[inline]
     pub fn deleted(&mut self, memory: Slot) {
-        if !self.users.is_empty()
-            && let Some(user) = self.users.remove(&memory)
-        {
+        if !self.users.is_empty() {
+            self.forget(memory);
+        }
+    }
+
+    #[inline(never)]
+    fn forget(&mut self, memory: Slot) {
+        if let Some(user) = self.users.remove(&memory) {
             self.used.remove(&user.storage, id(memory));
             self.written.remove(&user.storage, id(memory));
         }

@@ -2,7 +2,7 @@
 
 use super::{Op, Shadow};
 use crate::graph::explain::{step, title};
-use crate::graph::store::{Flags, Slot};
+use crate::graph::store::{Flags, ObjectRef, Slot};
 use crate::rules::Rule;
 use crate::rules::live::{Cell, Fact};
 use rustc_hash::FxHashMap;
@@ -21,18 +21,23 @@ impl UserEvents {
     /// The object is set or deleted.
     #[inline]
     pub fn closed(&mut self, shadow: &Shadow, slot: Slot) {
-        if !self.0.is_empty()
-            && let Some(cell) = self.0.remove(&slot)
-        {
+        if !self.0.is_empty() {
+            self.free_cell(shadow, slot);
+        }
+    }
+
+    #[inline(never)]
+    fn free_cell(&mut self, shadow: &Shadow, slot: Slot) {
+        if let Some(cell) = self.0.remove(&slot) {
             shadow.store.process.host.free_cell(cell);
         }
     }
 }
 
 #[inline]
-pub fn last_release(shadow: &Shadow, op: &mut Op, slot: Slot) {
-    if shadow.store[slot].has(Flags::UNSET_USER_EVENT) && shadow.store[slot].work > 0 {
-        report_waiters(shadow, op, slot);
+pub fn last_release(shadow: &Shadow, op: &mut Op, object: ObjectRef) {
+    if object.has(Flags::UNSET_USER_EVENT) && object.work > 0 {
+        report_waiters(shadow, op, object.slot);
     }
 }
 

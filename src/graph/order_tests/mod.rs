@@ -140,11 +140,14 @@ impl Player {
             Job::Launch { on, writes } => {
                 let kernel = objects.kernels[usize::from(*writes)];
                 work.named[0] = Some((kernel, Class::Kernel));
-                graph.bind(op, Target::kernel(kernel), 0, objects.memory[on.memory], |_| ArgumentType::Undisclosed);
+                let value = HandleSized { address: 0, content: objects.memory[on.memory] };
+                let bound =
+                    graph.bind(op, Target::kernel(kernel), 0, value, Handles::Unvetted, |_| ArgumentType::Undisclosed);
+                assert!(bound.is_ok());
                 work.items = WorkItems { first: on.elements.start, count: on.elements.len(), ..WorkItems::default() };
             }
         }
-        let ticket = graph.enqueue(op, &work).unwrap();
+        let ticket = graph.enqueue(op, &work, Handles::Vetted).ok().flatten().unwrap();
         graph.accept(op, ticket, Accepted { event, map: None, proof: is_blocking.then_some(Proof::Wait) });
         graph.flush(op, queue);
         event

@@ -48,6 +48,11 @@ impl Due {
         }
     }
 
+    pub(super) fn extend(&mut self, mut releases: impl Iterator<Item = Deferred>) {
+        self.first = self.first.or_else(|| releases.next());
+        self.more().releases.extend(releases);
+    }
+
     #[inline]
     pub(super) fn count(&mut self, bytes: u64) {
         if bytes >= LARGE_BYTES {

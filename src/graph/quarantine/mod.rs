@@ -14,7 +14,7 @@ mod due;
 pub use budget::Budget;
 pub use due::{Deferred, Due};
 
-use crate::graph::store::{Flags, Handle, Object, ObjectId, PerObject, Slot, Store};
+use crate::graph::store::{Flags, Handle, Object, ObjectId, ObjectRef, PerObject, Slot, Store};
 use crate::rules::Kind;
 use budget::Claim;
 use due::UnderWay;
@@ -113,10 +113,10 @@ impl Quarantine {
 
     /// Takes over the last release of `slot`, if nobody could tell.
     #[inline(always)]
-    pub fn release(&mut self, store: &Store, slot: Slot, due: &mut Due) -> Outcome {
-        let entry = self.entry(store, slot);
+    pub fn release(&mut self, store: &Store, object: ObjectRef, due: &mut Due) -> Outcome {
+        let entry = self.entry(store, object);
         self.released_bytes = self.released_bytes.saturating_add(entry.bytes);
-        let is_deferred = self.may_defer(store, slot, &entry, due);
+        let is_deferred = self.may_defer(store, object, entry, due);
         if is_deferred {
             self.push(store, entry, due);
         }
@@ -126,48 +126,45 @@ impl Quarantine {
 
     /// For an allocation that could not be freed until now, and that is not deferred any further.
     pub fn free_now(&mut self, store: &Store, slot: Slot, due: &mut Due) {
-        self.make_due(store, self.entry(store, slot), due);
+        self.make_due(store, self.entry(store, store.object(slot)), due);
     }
 
     #[inline(always)]
-    fn entry(&self, store: &Store, slot: Slot) -> Entry {
-        let Object { handle, kind, bytes, .. } = store[slot];
-        let entry = Entry { handle, kind, free_function: 0, bytes, holds_since: HOLDS_NOTHING };
-        match kind {
-            Kind::Buffer => entry,
-            Kind::Event => Entry { holds_since: self.made_at.get(slot), ..entry },
-            _ => self.entry_of_rarer_kind(store, slot, entry),
-        }
+    fn entry(&self, store: &Store, object: ObjectRef) -> Entry {
+        let Object { handle, kind, .. } = *object;
+        let (bytes, holds_since) = match kind {
+            Kind::Event => (object.bytes, self.made_at.get(object.slot)),
+            Kind::Buffer => (object.bytes, HOLDS_NOTHING),
+            _ => self.weigh(store, object.slot),
+        };
+        let free_function = object.allocation().map_or(0, |freed| freed.free_function);
+        Entry { handle, kind, free_function, bytes, holds_since }
     }
 
+    /// The `bytes` and the `holds_since` of an object of a rarer kind.
     #[cold]
-    fn entry_of_rarer_kind(&self, store: &Store, slot: Slot, mut entry: Entry) -> Entry {
+    fn weigh(&self, store: &Store, slot: Slot) -> (u64, u64) {
         let object = &store[slot];
-        match entry.kind {
-            Kind::Kernel if holds_only_owned_objects(store, slot) => entry.holds_since = self.released_bytes,
-            Kind::Kernel => entry.holds_since = self.made_at.get(slot),
+        let ancestors = || store.lineage(slot).skip(1).map(|up| &store[up]).take_while(|up| up.is_memory());
+        match object.kind {
+            Kind::Kernel if holds_only_owned_objects(store, slot) => (object.bytes, self.released_bytes),
+            Kind::Kernel => (object.bytes, self.made_at.get(slot)),
             Kind::Program => {
-                entry.bytes = BUILT_PROGRAM_BYTES + object.program().map_or(0, |program| 2 * program.source_bytes);
+                (BUILT_PROGRAM_BYTES + object.program().map_or(0, |program| 2 * program.source_bytes), HOLDS_NOTHING)
             }
-            Kind::SubBuffer | Kind::Image => {
-                let ancestors = || store.lineage(slot).skip(1).map(|up| &store[up]).take_while(|up| up.is_memory());
-                if ancestors().next().is_some() {
-                    entry.bytes = ancestors().take_while(|up| !up.is_owned()).last().map_or(0, |up| up.bytes);
-                    entry.holds_since = self.released_bytes;
-                }
+            Kind::SubBuffer | Kind::Image if ancestors().next().is_some() => {
+                (ancestors().take_while(|up| !up.is_owned()).last().map_or(0, |up| up.bytes), self.released_bytes)
             }
-            Kind::Svm | Kind::Usm => entry.free_function = object.allocation().map_or(0, |freed| freed.free_function),
-            _ => {}
+            _ => (object.bytes, HOLDS_NOTHING),
         }
-        entry
     }
 
     /// Also drains the quarantine if the program could tell that it holds this object back.
     #[inline(always)]
-    fn may_defer(&mut self, store: &Store, slot: Slot, entry: &Entry, due: &mut Due) -> bool {
-        let (object, settings) = (&store[slot], &store.process.settings);
+    fn may_defer(&mut self, store: &Store, object: ObjectRef, entry: Entry, due: &mut Due) -> bool {
+        let settings = &store.process.settings;
         let is_visible = object.has(Flags::SHARED | Flags::HAS_DESTRUCTOR) || entry.bytes > settings.quarantine_bytes;
-        match object.kind {
+        match entry.kind {
             Kind::SubDevice | Kind::CommandBuffer | Kind::Semaphore | Kind::Accelerator => return false,
             Kind::Event if object.children > 0 || object.has(Flags::SHARED | Flags::FAILED) => return false,
             Kind::Kernel if is_visible => return false,
@@ -178,7 +175,7 @@ impl Quarantine {
                 return false;
             }
             _ if is_visible => {
-                self.give_way(store, slot, due);
+                self.give_way(store, object.slot, due);
                 return false;
             }
             _ => {}
@@ -246,11 +243,15 @@ impl Quarantine {
         let (events, others) = (self.events.len(), self.others.len());
         let surplus = (events + others).saturating_sub(store.process.settings.quarantine_objects);
         let surplus = surplus.min(events.saturating_sub(others));
-        for _ in 0..surplus {
-            let oldest = self.events.pop_front();
-            self.evict(store, oldest, due);
-        }
         if surplus > 0 {
+            // An event has no bytes, and nothing waits for its release but a drain.
+            let context = store.context;
+            due.extend(self.events.drain(..surplus).map(|Entry { handle, kind, .. }| Deferred {
+                handle,
+                kind,
+                context,
+                free_function: 0,
+            }));
             due.announce(self.under_way);
         }
     }
@@ -282,7 +283,7 @@ impl Quarantine {
         self.claim.adjust(self.held_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn evict(&mut self, store: &Store, entry: Option<Entry>, due: &mut Due) {
         if let Some(entry) = entry {
             self.bytes -= entry.bytes;
@@ -291,7 +292,7 @@ impl Quarantine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn make_due(&self, store: &Store, Entry { handle, kind, free_function, .. }: Entry, due: &mut Due) {
         due.push(Deferred { handle, kind, context: store.context, free_function });
         // A build fails while a kernel exists, and a free needs its context.

@@ -24,20 +24,7 @@ pub enum Class {
 
 impl Class {
     /// An allocation has no handle, and so no class.
-    pub fn of(kind: Kind) -> Option<Class> {
-        // A table, as the compiler makes an indirect jump of the match.
-        const BY_KIND: [Option<Class>; Kind::ALL.len()] = {
-            let (mut classes, mut at) = ([None; Kind::ALL.len()], 0);
-            while at < classes.len() {
-                classes[Kind::ALL[at] as usize] = Class::by_definition(Kind::ALL[at]);
-                at += 1;
-            }
-            classes
-        };
-        BY_KIND[kind as usize]
-    }
-
-    const fn by_definition(kind: Kind) -> Option<Class> {
+    pub const fn of(kind: Kind) -> Option<Class> {
         Some(match kind {
             Kind::Svm | Kind::Usm => return None,
             Kind::Platform => Class::Platform,
@@ -72,8 +59,20 @@ impl Class {
         }
     }
 
+    #[inline(always)]
     pub fn admits(self, kind: Kind) -> bool {
-        Class::of(kind) == Some(self)
+        // A bit for each kind, as the compiler makes an indirect jump of `of`.
+        const KINDS: [u32; Class::Accelerator as usize + 1] = {
+            let (mut kinds, mut at) = ([0; Class::Accelerator as usize + 1], 0);
+            while at < Kind::ALL.len() {
+                if let Some(class) = Class::of(Kind::ALL[at]) {
+                    kinds[class as usize] |= 1 << Kind::ALL[at] as u32;
+                }
+                at += 1;
+            }
+            kinds
+        };
+        KINDS[self as usize] & 1 << kind as u32 != 0
     }
 
     /// Whether its handles can be passed to `clSetKernelArg`.

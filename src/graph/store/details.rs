@@ -121,8 +121,16 @@ pub enum ArgumentType {
 }
 
 impl ArgumentType {
+    #[inline(always)]
+    pub fn takes(self, object: &Object) -> bool {
+        match self {
+            ArgumentType::Memory(_) | ArgumentType::Undisclosed if object.is_memory() => true,
+            _ => self.expects(Class::of(object.kind)).is_some_and(|class| class.admits(object.kind)),
+        }
+    }
+
     /// The class that a value must have if it is an object of the class `actual`, or none at all.
-    #[inline]
+    #[inline(never)]
     pub fn expects(self, actual: Option<Class>) -> Option<Class> {
         match self {
             ArgumentType::Scalar => None,

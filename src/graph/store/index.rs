@@ -26,6 +26,10 @@ impl Location {
         Location(NOT_ZERO | slot.index() as u64 | u64::from(context.0) << 32 | (kind as u64) << 56)
     }
 
+    pub(super) fn index(self) -> usize {
+        self.0.get() as u32 as usize
+    }
+
     pub(super) fn slot(self) -> Option<Slot> {
         NonZeroU32::new(self.0.get() as u32).map(Slot)
     }

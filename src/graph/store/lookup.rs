@@ -20,12 +20,12 @@ impl Hints {
     pub fn grow_for(&mut self, objects: usize) {
         let len = (objects * 16).next_power_of_two().min(MOST_HINTS);
         if len > self.places.len() {
-            *self = Hints { places: vec![Cell::new(Slot::new(1)); len].into(), shift: u64::BITS - len.ilog2() };
+            *self = Hints { places: vec![Cell::new(Slot::new(1)); len].into(), shift: u32::BITS - len.ilog2() };
         }
     }
 
     fn place(&self, handle: Handle) -> Option<&Cell<Slot>> {
-        self.places.get(((handle as u64).wrapping_mul(GOLDEN) >> self.shift) as usize)
+        self.places.get(((handle as u32).wrapping_mul((GOLDEN >> 32) as u32) >> self.shift) as usize)
     }
 
     pub fn set(&self, handle: Handle, slot: Slot) {
@@ -43,8 +43,8 @@ impl Store {
     /// The slot at `location`, if that is in this store and still has `handle`.
     #[inline]
     pub fn at(&self, handle: Handle, location: Location) -> Option<Slot> {
-        let slot = location.slot().filter(|_| location.context() == self.id)?;
-        (self.objects.get(slot.index())?.handle == handle).then_some(slot)
+        let object = self.objects.get(location.index())?;
+        if location.context() == self.id && object.handle == handle { location.slot() } else { None }
     }
 
     /// Finds most counted objects that the application owns. The address of any other may have gone to another context.

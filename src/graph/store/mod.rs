@@ -25,7 +25,7 @@ pub use ids::{
 };
 pub use index::Location;
 pub use intervals::Intervals;
-pub use object::{Flags, Object};
+pub use object::{Flags, Object, ObjectRef};
 pub use process::{Activation, Host, Process, Settings};
 pub use region::{Access, ImageLayout, Mode, Region, Span, WorkItems, overlap};
 pub use seldom::Seldom;
@@ -170,6 +170,11 @@ impl Store {
 
     pub fn resolve(&self, id: ObjectId) -> Option<Slot> {
         self.get(id).map(|_| id.slot)
+    }
+
+    #[inline]
+    pub fn object(&self, slot: Slot) -> ObjectRef<'_> {
+        ObjectRef { slot, object: &self[slot] }
     }
 
     /// The object, unless it has been forgotten.
@@ -321,15 +326,17 @@ impl Store {
         let object = &mut self[slot];
         object.flags |= Flags::SUPERSEDED;
         let (handle, earlier) = (object.handle, object.earlier.take());
-        let Some(oldest) = earlier.and_then(|location| self.at(handle, location)) else { return };
+        let Some(oldest) = earlier.and_then(|location| self.at(handle, location)).filter(|&it| it != slot) else {
+            return;
+        };
         let flags = self[oldest].flags;
-        if oldest != slot && flags.contains(Flags::DELETED | Flags::SUPERSEDED) && !flags.contains(Flags::WAS_BOUND) {
+        if flags.contains(Flags::DELETED | Flags::SUPERSEDED) && !flags.contains(Flags::WAS_BOUND) {
             self.vacate(oldest);
         }
     }
 
     /// The application has no reference left.
-    #[inline]
+    #[inline(always)]
     pub fn disown(&mut self, slot: Slot, site: SiteId) {
         let object = &mut self.objects[slot.index()];
         (object.refs, object.released, object.released_in_epoch) = (0, site, self.process.unseen.epoch());

@@ -80,6 +80,21 @@ pub struct Object {
     pub function: Option<FunctionSlot>,
 }
 
+/// An object with its slot, so that several readers look it up once.
+#[derive(Clone, Copy)]
+pub struct ObjectRef<'a> {
+    pub slot: Slot,
+    pub(super) object: &'a Object,
+}
+
+impl std::ops::Deref for ObjectRef<'_> {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        self.object
+    }
+}
+
 impl Object {
     /// Whether it has any of `flags`.
     pub fn has(&self, flags: Flags) -> bool {

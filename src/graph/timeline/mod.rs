@@ -52,6 +52,8 @@ pub struct Command {
     pub event: Option<Slot>,
     /// The object that stands for it in a picture: its first memory object, or else its kernel.
     pub subject: Option<ObjectId>,
+    /// While it is gathered: it has no subject yet, or only a kernel.
+    pub subject_is_open: bool,
     pub function: Option<FunctionSlot>,
     pub items: WorkItems,
     /// It uses an object with [`Flags::SHARED`].
@@ -108,6 +110,12 @@ pub struct Footprint {
     pub reaches_any_memory: bool,
 }
 
+pub struct Retired {
+    pub queue: Slot,
+    pub list: QueueSlot,
+    pub event: Option<Slot>,
+}
+
 /// The pending commands of one queue, as a linked list.
 pub struct QueueCommands {
     pub in_order: bool,
@@ -139,8 +147,8 @@ pub struct Timeline {
     blocking_events: u32,
     /// Pending commands that reach any memory.
     unbounded_commands: u32,
-    /// The first thread that enqueued. The order of several threads' commands is only a guess.
-    thread: Option<u32>,
+    /// The last thread that enqueued, or 0. The order of several threads' commands is only a guess.
+    thread: u32,
     has_several_threads: bool,
 }
 
@@ -158,6 +166,7 @@ impl Command {
             order: Order::Work,
             event: None,
             subject: None,
+            subject_is_open: true,
             function: None,
             items: WorkItems::default(),
             is_shared: false,
@@ -270,6 +279,11 @@ impl Timeline {
         self.at(self[list].oldest)
     }
 
+    /// The queue of a pending command, if that follows all earlier ones of it.
+    pub fn queue_followed_by(&self, command: &Command) -> Option<QueueSlot> {
+        (command.follows_all || self[command.list].in_order).then_some(command.list)
+    }
+
     pub fn newest_first(&self, list: QueueSlot) -> impl Iterator<Item = CommandId> + '_ {
         std::iter::successors(self.at(self[list].newest), |&id| self.at(self[id].previous))
     }
@@ -304,11 +318,10 @@ impl Timeline {
         (command.queue, command.list, command.site, command.order) = (queue, list, site, work.order);
         (command.next, command.event, command.subject, command.function) = (None, None, None, None);
         (command.is_shared, command.never_runs, command.has_suspect_argument) = (false, false, false);
-        command.items = work.items;
+        (command.items, command.subject_is_open) = (work.items, true);
         command.follows_all = matches!(work.order, Order::Marker | Order::Barrier) && work.waits.is_empty();
-        command.clock = Clock::default();
-        if command.footprint.is_some() {
-            command.footprint = None;
+        if command.footprint.is_some() || !command.runs_alone {
+            (command.footprint, command.clock) = Default::default();
         }
         command.holds.clear();
         command.after.clear();
@@ -319,8 +332,8 @@ impl Timeline {
     /// Puts a command at the end of its queue, and holds its objects. Also returns their flags, combined.
     #[inline(always)]
     pub fn append(&mut self, store: &mut Store, mut command: Box<Command>, thread: u32) -> (CommandId, Flags) {
-        if self.thread != Some(thread) {
-            self.has_several_threads |= *self.thread.get_or_insert(thread) != thread;
+        if self.thread != thread {
+            self.has_several_threads |= std::mem::replace(&mut self.thread, thread) != 0;
         }
         self.last_serial += 1;
         if command.reaches_any_memory() {
@@ -353,13 +366,23 @@ impl Timeline {
         if !runs_alone {
             self.place(id);
         }
-        if !self.blocked.is_empty() || flags.contains(Flags::UNSET_USER_EVENT) {
-            self.inherit_blocking(store, id);
-        }
-        if self.last_before_failure != 0 || flags.contains(Flags::FAILED) {
-            self.inherit_failure(store, id);
+        if flags.intersects(Flags::UNSET_USER_EVENT | Flags::FAILED)
+            || !self.blocked.is_empty()
+            || self.last_before_failure != 0
+        {
+            self.inherit_from_user_events(store, id, flags);
         }
         (id, flags)
+    }
+
+    #[cold]
+    fn inherit_from_user_events(&mut self, store: &Store, id: CommandId, flags_of_held: Flags) {
+        if !self.blocked.is_empty() || flags_of_held.contains(Flags::UNSET_USER_EVENT) {
+            self.inherit_blocking(store, id);
+        }
+        if self.last_before_failure != 0 || flags_of_held.contains(Flags::FAILED) {
+            self.inherit_failure(store, id);
+        }
     }
 
     #[cold]
@@ -378,13 +401,6 @@ impl Timeline {
         command
     }
 
-    /// The next command to retire so that `id` can be: the oldest of its queue that it follows, and at last itself.
-    #[inline(always)]
-    pub fn next_to_retire(&self, id: CommandId) -> Option<CommandId> {
-        let command = self.get(id)?;
-        if command.follows_all || self[command.list].in_order { self.oldest(command.list) } else { Some(id) }
-    }
-
     /// For a command that the driver refused, before it is retired.
     pub fn take_back_barrier(&mut self, id: CommandId) {
         let Command { list, barrier, .. } = self[id];
@@ -397,19 +413,19 @@ impl Timeline {
     /// Takes a pending command out of its queue. It can be read by its id until the next `append`. The caller drops
     /// its holds, and those on the event and the queue.
     #[inline(always)]
-    pub fn retire(&mut self, id: CommandId) -> &Command {
+    pub fn retire(&mut self, id: CommandId) -> Retired {
         let command = &mut *self.commands[id.slot.index()];
         command.serial = 0;
         if command.reaches_any_memory() {
             self.unbounded_commands -= 1;
         }
-        let (previous, next) = (command.previous, command.next);
-        let queue = &mut self.queues[command.list.index()];
+        let Command { queue: owner, list, event, previous, next, .. } = *command;
+        let queue = &mut self.queues[list.index()];
         queue.len -= 1;
+        queue.never_running.0 -= u32::from(command.never_runs);
         if command.chain != queue.chain {
             self.chains.leave(command.chain);
         }
-        queue.never_running.0 -= u32::from(command.never_runs);
         match previous {
             Some(previous) => self.commands[previous.index()].next = next,
             None => queue.oldest = next,
@@ -419,14 +435,13 @@ impl Timeline {
             None => queue.newest = previous,
         }
         self.vacant.push(id.slot);
-        &self[id]
+        Retired { queue: owner, list, event }
     }
 
     /// Drops the holds of a retired command after those that are `dropped`, up to one from which more may follow.
     #[inline(always)]
     pub fn drop_holds(&self, store: &mut Store, id: CommandId, dropped: &mut usize) -> Option<Slot> {
-        let holds = &self[id].holds;
-        while let Some(hold) = holds.get(*dropped) {
+        for hold in self[id].holds.get(*dropped..)? {
             *dropped += 1;
             let object = &mut store[hold.object];
             if object.last_user == Some(id.slot) {

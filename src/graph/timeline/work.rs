@@ -16,9 +16,11 @@ pub struct Work<'a> {
     pub follows: &'a [CommandId],
     pub is_blocking: bool,
     pub order: Order,
-    pub action: Action<'a>,
     /// Of a launch.
     pub items: WorkItems,
+    /// Whether a method has set one of the fields below. A launch has none.
+    pub names_memory: bool,
+    pub action: Action<'a>,
     pub accesses: [Option<Access<Handle>>; 2],
     /// Host memory, SVM or USM that the command reads, if not at once then after the call has returned.
     pub source: Option<(Pointer, Span)>,
@@ -93,16 +95,6 @@ impl<'a> Work<'a> {
         self.target.iter().chain(&self.source).map(|&(pointer, _)| pointer).chain(self.pointer).chain(others)
     }
 
-    /// Whether it says of any memory what it does with it. A launch does not.
-    pub fn names_memory(&self) -> bool {
-        self.accesses.iter().any(Option::is_some)
-            || self.source.is_some()
-            || self.target.is_some()
-            || self.pointer.is_some()
-            || !self.pointers.1.is_empty()
-            || !matches!(self.action, Action::None)
-    }
-
     /// The host memory that the call says it writes.
     pub fn host_writes(&self) -> Option<Range<usize>> {
         match self.action {
@@ -124,33 +116,33 @@ impl<'a> Work<'a> {
 
     pub fn reads(&mut self, memory: Handle, region: Region) -> &mut Self {
         self.accesses[0] = Some(Access { memory, region, mode: Mode::Reads });
-        self
+        self.with_memory()
     }
 
     pub fn writes(&mut self, memory: Handle, region: Region) -> &mut Self {
         self.accesses[1] = Some(Access { memory, region, mode: Mode::Writes });
-        self
+        self.with_memory()
     }
 
     /// A pointer that must be SVM or USM.
     pub fn uses(&mut self, name: &'static str, address: usize) -> &mut Self {
         self.pointer = Some(Pointer { name, address, may_be_host: false });
-        self
+        self.with_memory()
     }
 
     pub fn uses_all(&mut self, name: &'static str, addresses: &'a [usize]) -> &mut Self {
         self.pointers = (name, addresses);
-        self
+        self.with_memory()
     }
 
     pub fn uploads(&mut self, name: &'static str, source: Span) -> &mut Self {
         self.source = Some((Pointer { name, address: source.start, may_be_host: true }, source));
-        self
+        self.with_memory()
     }
 
     pub fn downloads(&mut self, name: &'static str, target: Span) -> &mut Self {
         self.target = Some((Pointer { name, address: target.start, may_be_host: true }, target));
-        self
+        self.with_memory()
     }
 
     pub fn copies(&mut self, to: Span, from: Span) -> &mut Self {
@@ -160,16 +152,21 @@ impl<'a> Work<'a> {
     /// `target` must be SVM or USM.
     pub fn fills(&mut self, name: &'static str, target: Span) -> &mut Self {
         self.target = Some((Pointer { name, address: target.start, may_be_host: false }, target));
-        self
+        self.with_memory()
     }
 
     pub fn does(&mut self, action: Action<'a>) -> &mut Self {
         self.action = action;
-        self
+        self.with_memory()
     }
 
     pub fn ordered(&mut self, order: Order) -> &mut Self {
         self.order = order;
+        self
+    }
+
+    fn with_memory(&mut self) -> &mut Self {
+        self.names_memory = true;
         self
     }
 }

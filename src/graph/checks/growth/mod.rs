@@ -7,7 +7,7 @@ mod trend;
 
 use super::{Op, Shadow};
 use crate::graph::explain::rate;
-use crate::graph::store::{CounterSlot, Flags, Object, PerObject, Settings, Slot};
+use crate::graph::store::{CounterSlot, Flags, ObjectRef, PerObject, Settings, Slot};
 use crate::graph::timeline::Proof;
 use crate::lock::{Lock, rank};
 use crate::rules::live::{Cell, Fact, Tally};
@@ -120,8 +120,8 @@ impl Growth {
     }
 
     #[inline(always)]
-    pub fn created(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
-        let object = &shadow.store[slot];
+    pub fn created(&mut self, shadow: &Shadow, op: &mut Op, object: ObjectRef) {
+        let slot = object.slot;
         if object.has(Flags::NO_LEAK) {
             return self.counter_of.set(slot, None);
         }
@@ -141,12 +141,12 @@ impl Growth {
     }
 
     #[inline(always)]
-    pub fn disowned(&mut self, shadow: &Shadow, op: &mut Op, slot: Slot) {
-        let Object { kind, bytes, .. } = shadow.store[slot];
+    pub fn disowned(&mut self, shadow: &Shadow, op: &mut Op, object: ObjectRef) {
+        let slot = object.slot;
         if let Some(counter) = self.counter_of.get(slot) {
-            self.add(shadow, op, counter, slot, -1, bytes);
+            self.add(shadow, op, counter, slot, -1, object.bytes);
         }
-        if kind == Kind::Context || shadow.store.is_released {
+        if object.kind == Kind::Context || shadow.store.is_released {
             self.pass_on_at_end(shadow, op, slot);
         }
     }

@@ -9,7 +9,7 @@ pub use filter::Filter;
 use super::mappings::Mappings;
 use super::{Later, Op, Shadow};
 use crate::graph::explain::{remark, step, title};
-use crate::graph::store::{CommandId, Flags, Intervals, Slot, Span, Store};
+use crate::graph::store::{CommandId, Flags, Intervals, ObjectRef, Slot, Span, Store};
 use crate::graph::timeline::{Action, Map, Proof, Work};
 use crate::rules::{Bytes, Kind, Rule, SiteId};
 use frames::{Frame, Frames};
@@ -142,10 +142,15 @@ impl Loans {
     }
 
     #[inline]
-    pub fn created(&mut self, shadow: &Shadow, op: &mut Op, mappings: &Mappings, slot: Slot) {
-        if shadow.store[slot].has(Flags::SHARED)
-            && let Some((_, storage)) = lent_storage(&shadow.store, slot).filter(|&(owner, _)| owner == slot)
-        {
+    pub fn created(&mut self, shadow: &Shadow, op: &mut Op, mappings: &Mappings, object: ObjectRef) {
+        if object.has(Flags::SHARED) {
+            self.lend_storage(shadow, op, mappings, object.slot);
+        }
+    }
+
+    #[inline(never)]
+    fn lend_storage(&mut self, shadow: &Shadow, op: &mut Op, mappings: &Mappings, slot: Slot) {
+        if let Some((_, storage)) = lent_storage(&shadow.store, slot).filter(|&(owner, _)| owner == slot) {
             self.lend(shadow, op, mappings, Borrower::Storage(slot), Span::flat(storage.start, storage.len()));
         }
     }
@@ -161,7 +166,7 @@ impl Loans {
 
     #[inline]
     pub fn enqueued(&mut self, shadow: &Shadow, op: &mut Op, mappings: &Mappings, work: &Work, id: CommandId) {
-        if !self.all.is_empty() || work.source.is_some() || work.target.is_some() {
+        if !self.all.is_empty() || work.names_memory && (work.source.is_some() || work.target.is_some()) {
             self.note_command(shadow, op, mappings, work, id);
         }
     }

@@ -123,7 +123,7 @@ impl Races {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn deleted(&mut self, shadow: &Shadow, slot: Slot) {
         match shadow.store[slot].kind {
             Kind::Program => _ = self.kernels.forget(slot),
