@@ -10,6 +10,7 @@ use crate::sys::modules::{Finder, Guard};
 use rustc_hash::FxHashMap;
 
 const RECENT: usize = 256;
+const GROUP: usize = 16;
 /// The memo starts afresh beyond this many words, which take 2 MiB.
 const MOST_CHECKS: usize = 1 << 17;
 
@@ -17,6 +18,18 @@ const MOST_CHECKS: usize = 1 << 17;
 pub struct Check {
     pub address: usize,
     pub value: usize,
+}
+
+impl Check {
+    /// It never holds, and so stops the comparing at no cost to the checks before it.
+    fn end() -> Check {
+        static ZERO: usize = 0;
+        Check { address: (&raw const ZERO) as usize, value: 1 }
+    }
+
+    fn is_end(&self) -> bool {
+        self.address == Check::end().address
+    }
 }
 
 /// All that a walk's result depends on.
@@ -58,8 +71,8 @@ pub enum Link {
 
 struct Known {
     start: Start,
-    /// In fours, as the compiler does not unroll a loop with an early exit. The last check fills up its four.
-    checks: Box<[[Check; 4]]>,
+    /// In groups, as the compiler only unrolls a loop of a fixed length. [`Check::end`] fills up the last.
+    checks: Box<[[Check; GROUP]]>,
     guards: Box<[Guard]>,
     site: SiteId,
     /// The stack that last came after this one in `recent`, as the calls in a loop take turns.
@@ -73,7 +86,8 @@ impl Known {
     /// The running stack has this `start`, the checks before `from` hold, and the guards hold.
     #[inline(always)]
     unsafe fn first_difference(&self, from: usize) -> Option<(usize, usize)> {
-        self.checks.as_flattened().iter().enumerate().skip(from).find_map(|(position, check)| {
+        let checks = self.checks.as_flattened().iter().enumerate().skip(from);
+        checks.take_while(|(_, check)| !check.is_end()).find_map(|(position, check)| {
             // SAFETY: all words so far are as they were, so this one is in a live frame, as it was then.
             let value = unsafe { (check.address as *const usize).read_volatile() };
             (value != check.value).then_some((position, value))
@@ -84,9 +98,15 @@ impl Known {
     /// As for `first_difference` from 0.
     #[inline(always)]
     unsafe fn holds(&self) -> bool {
-        // SAFETY: as above; `all` and `&&` stop at the first difference.
-        let same = |check: &Check| unsafe { (check.address as *const usize).read_volatile() } == check.value;
-        self.checks.iter().all(|[a, b, c, d]| same(a) && same(b) && same(c) && same(d))
+        for group in &self.checks {
+            for &check in group {
+                // SAFETY: as above.
+                if unsafe { (check.address as *const usize).read_volatile() } != check.value {
+                    return check.is_end();
+                }
+            }
+        }
+        true
     }
 }
 
@@ -163,10 +183,11 @@ impl Memo {
             link = Link::Root(start);
         }
         let index = self.stacks.len() as u32;
-        self.check_count += proof.checks.len();
+        self.check_count += proof.checks.len().next_multiple_of(GROUP);
+        let filled = |part: &[Check]| std::array::from_fn(|at| part.get(at).copied().unwrap_or_else(Check::end));
         self.stacks.push(Known {
             start,
-            checks: proof.checks.chunks(4).map(|four| std::array::from_fn(|at| four[at.min(four.len() - 1)])).collect(),
+            checks: proof.checks.chunks(GROUP).map(filled).collect(),
             guards: proof.guards.into(),
             site,
             successor: index,

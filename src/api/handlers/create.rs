@@ -54,7 +54,10 @@ impl CallState<'_> {
     #[inline(always)]
     fn register(&mut self, handle: Handle, new: &New) {
         let despite_error = self.status != cl::CL_SUCCESS;
-        self.graph(|graph, op| graph.create(op, handle, new, despite_error));
+        self.graph(
+            #[inline(always)]
+            move |graph, op| graph.create(op, handle, new, despite_error),
+        );
         if self.state.options.audit_driver && !despite_error {
             self.audit_creation(handle, new.kind);
         }

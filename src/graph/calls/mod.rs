@@ -32,7 +32,7 @@ pub use unknown::UnknownEffects;
 
 use crate::graph::checks::{Checks, Op, ProcessWide, RecentContext, Shadow};
 use crate::graph::quarantine::{Budget, Quarantine};
-use crate::graph::store::{Class, ContextId, Handle, Host, ObjectId, Process, Settings, Slot, Store, Token};
+use crate::graph::store::{Class, ContextId, Handle, Host, Object, ObjectId, Process, Settings, Slot, Store, Token};
 use crate::graph::timeline::Timeline;
 use crate::lock::{Lock, Locked, rank};
 use crate::rules::Change;
@@ -126,12 +126,24 @@ impl Graph {
     /// Locks the context of the object that `handle` names or last named.
     #[inline(always)]
     fn locate(&self, handle: Handle, recent: &RecentContext) -> Option<(LockedContext<'_>, Slot)> {
+        self.locate_if(handle, recent, |_| true)
+    }
+
+    #[inline(always)]
+    fn locate_if(
+        &self,
+        handle: Handle,
+        recent: &RecentContext,
+        wanted: impl Fn(&Object) -> bool,
+    ) -> Option<(LockedContext<'_>, Slot)> {
         let context = self.context(recent.get()).lock();
-        if let Some((slot, _)) = context.store.hinted(handle) {
+        if let Some((slot, object)) = context.store.hinted(handle)
+            && wanted(object)
+        {
             return Some((context, slot));
         }
         drop(context);
-        self.locate_by_index(handle, recent)
+        self.locate_by_index(handle, recent).filter(|(context, slot)| wanted(&context.store[*slot]))
     }
 
     #[cold]
@@ -194,13 +206,11 @@ impl Graph {
         op: &mut Op,
         work: impl FnOnce(&mut Context, &mut Op, Slot) -> Result<Option<T>, Suspect>,
     ) -> Result<Option<T>, Suspect> {
-        let Some((context, slot)) = self.locate(handle, op.recent_context) else {
+        let is_plain = |object: &Object| object.is_owned() && class.admits(object.kind);
+        let wanted = |object: &Object| handles == Handles::Vetted || is_plain(object);
+        let Some((context, slot)) = self.locate_if(handle, op.recent_context, wanted) else {
             return handles.suspect().map(|()| None);
         };
-        let object = &context.store[slot];
-        if !object.is_owned() || !class.admits(object.kind) {
-            handles.suspect()?;
-        }
         self.within(
             context,
             op,

@@ -246,12 +246,13 @@ impl Quarantine {
         if surplus > 0 {
             // An event has no bytes, and nothing waits for its release but a drain.
             let context = store.context;
-            due.extend(self.events.drain(..surplus).map(|Entry { handle, kind, .. }| Deferred {
+            due.extend(self.events.range(..surplus).map(|&Entry { handle, kind, .. }| Deferred {
                 handle,
                 kind,
                 context,
                 free_function: 0,
             }));
+            self.events.drain(..surplus);
             due.announce(self.under_way);
         }
     }

@@ -441,13 +441,14 @@ impl Timeline {
     /// Drops the holds of a retired command after those that are `dropped`, up to one from which more may follow.
     #[inline(always)]
     pub fn drop_holds(&self, store: &mut Store, id: CommandId, dropped: &mut usize) -> Option<Slot> {
-        for hold in self[id].holds.get(*dropped..)? {
-            *dropped += 1;
+        let mut holds = self[id].holds.get(*dropped..)?.iter();
+        while let Some(hold) = holds.next() {
             let object = &mut store[hold.object];
             if object.last_user == Some(id.slot) {
                 object.last_user = hold.previous_user;
             }
             if object.drop_work_hold() {
+                *dropped = self[id].holds.len() - holds.len();
                 return Some(hold.object);
             }
         }
