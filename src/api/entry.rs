@@ -237,26 +237,27 @@ macro_rules! entry_point {
             }
 
             unsafe extern "C-unwind" fn wrapper<const NTH: usize>($($parameter: $type),*) -> $result {
+                let target = TARGET[NTH].load(Ordering::Acquire);
+                let is_inert = changes_nothing!($handler, $($parameter)*);
                 // SAFETY: the application's call, to the function that it would have reached without us.
-                unsafe { body($($parameter,)* TARGET[NTH].load(Ordering::Acquire)) }
+                unsafe { if is_inert { passing($($parameter,)* target) } else { checked($($parameter,)* target) } }
             }
 
             #[inline(never)]
-            unsafe fn body($($parameter: $type,)* target: usize) -> $result {
-                let words = [$($parameter.word()),*];
+            unsafe fn passing($($parameter: $type,)* target: usize) -> $result {
                 // SAFETY: as in `wrapper`. No result is a `Ptr`.
                 unsafe {
-                    if changes_nothing!($handler, words) && let Some(result) = call::pass(&ENTRY, target, &words) {
-                        return Word::from_word(result);
+                    match call::pass(&ENTRY, target, &[$($parameter.word()),*]) {
+                        Some(result) => Word::from_word(result),
+                        None => checked($($parameter,)* target),
                     }
-                    checked($($parameter,)* target)
                 }
             }
 
             #[inline(never)]
             unsafe fn checked($($parameter: $type,)* target: usize) -> $result {
                 let words = [$($parameter.word()),*];
-                // SAFETY: as in `body`. A row gives each array the length that the specification says it has.
+                // SAFETY: as in `passing`. A row gives each array the length that the specification says it has.
                 unsafe { Word::from_word(run!($($hot)? (target, &words) |call| _ = call.$handler($($argument),*))) }
             }
         }
@@ -265,16 +266,17 @@ macro_rules! entry_point {
 
 /// Whether a call with this handler and these arguments leaves the graph as it is.
 macro_rules! changes_nothing {
-    (plain, $words:ident) => {
+    (plain, $($parameter:ident)*) => {
         true
     };
-    (query, $words:ident) => {
-        $crate::api::handlers::query::is_inert($words[$words.len() - 4] as u32)
+    (query, $($parameter:ident)*) => {{
+        let words = [$($parameter.word()),*];
+        $crate::api::handlers::query::is_inert(words[words.len() - 4] as u32)
+    }};
+    (set_argument, $kernel:ident $index:ident $size:ident $value:ident) => {
+        $crate::api::handlers::bind::is_inert($size, $value.address())
     };
-    (set_argument, $words:ident) => {
-        $crate::api::handlers::bind::is_inert($words[2] as usize, $words[3] as usize)
-    };
-    ($other:ident, $words:ident) => {
+    ($other:ident, $($parameter:ident)*) => {
         false
     };
 }

@@ -314,7 +314,7 @@ impl Context {
         };
         kernel.launches = kernel.launches.wrapping_add(1);
         let last = std::mem::replace(&mut kernel.launcher, op.thread);
-        self.checks.launched(&self.shadow, op, slot, last != op.thread && last != 0);
+        self.checks.launched(&self.shadow, op, slot, last);
     }
 
     #[inline(always)]

@@ -69,8 +69,7 @@ impl Context {
             if let Some(command) = self.timeline.get(id) {
                 let followed = self.timeline.queue_followed_by(command);
                 loop {
-                    let next = followed.and_then(|list| self.timeline.oldest(list)).unwrap_or(id);
-                    let command = &self.timeline[next];
+                    let (next, command) = self.timeline.next_to_retire(id, followed);
                     // Otherwise it only waits for earlier commands of its queue, which are gone by now.
                     if !command.runs_alone {
                         awaited.extend(self.timeline.awaited_by(command));
@@ -116,11 +115,11 @@ impl Context {
     /// Retires one pending command, whatever it follows.
     #[inline(always)]
     pub(super) fn retire(&mut self, op: &mut Op, id: CommandId, proof: Proof) {
-        let Retired { queue, list, event } = self.shadow.timeline.retire(id);
+        let retired @ Retired { queue, event, holds, .. } = self.shadow.timeline.retire(id);
         if self.store.process.settings.observed {
             self.tell_completed(id, queue);
         }
-        self.checks.retired(&self.shadow, op, id, list, proof);
+        self.checks.retired(&self.shadow, op, &retired, proof);
         if proof == Proof::Lost {
             self.cancel_postponed_frees(id);
         }
@@ -134,8 +133,10 @@ impl Context {
                 self.note_lost_hold(op, event);
             }
         }
-        let mut dropped = 0;
-        while let Some(held) = self.shadow.timeline.drop_holds(&mut self.shadow.store, id, &mut dropped) {
+        let mut left = 0..holds;
+        while !left.is_empty()
+            && let Some(held) = self.shadow.timeline.drop_holds(&mut self.shadow.store, id, &mut left)
+        {
             self.note_lost_hold(op, held);
         }
         self.drop_work_hold(op, queue);

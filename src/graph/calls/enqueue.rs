@@ -4,7 +4,7 @@
 use super::gather::Gatherer;
 use super::{Context, Graph, Handles, New, Suspect};
 use crate::graph::checks::{Op, Shadow};
-use crate::graph::store::{Class, CommandId, ContextId, Flags, Handle, IfTaken, NewObject, ObjectId, Slot};
+use crate::graph::store::{Class, CommandId, ContextId, Flags, Handle, IfTaken, NewObject, ObjectId, QueueSlot, Slot};
 use crate::graph::timeline::{Action, Map, Proof, Work};
 use crate::rules::{Change, Kind, Name};
 use smallvec::SmallVec;
@@ -18,6 +18,7 @@ pub struct Ticket {
     pub(super) context: ContextId,
     pub command: CommandId,
     pub(super) queue: ObjectId,
+    list: QueueSlot,
 }
 
 /// What the driver made of an enqueue that it accepted.
@@ -149,7 +150,7 @@ impl Context {
         if self.store.process.settings.observed {
             self.tell_enqueued(id, work.call);
         }
-        Ok(Some(Ticket { context: self.store.id, command: id, queue }))
+        Ok(Some(Ticket { context: self.store.id, command: id, queue, list }))
     }
 
     #[inline(never)]
@@ -180,9 +181,8 @@ impl Context {
     /// Returns false, having done nothing, if the queue is gone or the event is stopped.
     #[inline(always)]
     fn accept(&mut self, op: &mut Op, ticket: Ticket, accepted: Accepted, if_taken: IfTaken) -> bool {
-        let (Accepted { event, map, proof }, id) = (accepted, ticket.command);
-        let Some(queue) = self.store.get(ticket.queue) else { return false };
-        let Some(list) = queue.queue().map(|queue| queue.commands) else { return false };
+        let (Accepted { event, map, proof }, Ticket { command: id, list, .. }) = (accepted, ticket);
+        let Some(queue) = self.store.get(ticket.queue).filter(|queue| !queue.is_deleted()) else { return false };
         let proof = proof.or(queue.has(Flags::RUNS_ON_CALLER).then_some(Proof::Notice));
         if event != 0 {
             // A callback or another thread may have retired the command already.

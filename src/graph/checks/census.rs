@@ -52,13 +52,13 @@ impl Census {
             Some(cell) => cell.set_checked_commands(self.commands),
             None => self.show_totals(shadow, false),
         }
-        self.show_pending(shadow, list);
+        self.show_pending(list, shadow.timeline[list].len);
     }
 
     #[inline(always)]
-    pub fn show_pending(&self, shadow: &Shadow, list: QueueSlot) {
+    pub fn show_pending(&self, list: QueueSlot, commands: u32) {
         if let Some(cell) = self.queues[list.index()] {
-            cell.set_pending_commands(shadow.timeline[list].len.into());
+            cell.set_pending_commands(commands.into());
         }
     }
 

@@ -33,7 +33,7 @@ pub use op::{Later, Op, RecentContext, Refusal};
 pub use shadow::Shadow;
 
 use crate::graph::store::{CommandId, ObjectRef, QueueSlot, Setting, Slot};
-use crate::graph::timeline::{Action, Command, Map, Proof, Work};
+use crate::graph::timeline::{Action, Command, Map, Proof, Retired, Work};
 use crate::rules::Kind;
 use std::ops::Range;
 
@@ -177,11 +177,11 @@ impl Checks {
         self.shared_kernels.argument_taken(shadow, op, kernel, index, old);
     }
 
-    /// A kernel is about to be launched or recorded. If it `was_others`, another thread did that last.
+    /// A kernel is about to be launched or recorded. The thread `last` did that before, unless it is 0.
     #[inline(always)]
-    pub fn launched(&mut self, shadow: &Shadow, op: &mut Op, kernel: Slot, was_others: bool) {
-        if was_others {
-            self.shared_kernels.kernel_taken();
+    pub fn launched(&mut self, shadow: &Shadow, op: &mut Op, kernel: Slot, last: u32) {
+        if last != op.thread {
+            self.shared_kernels.kernel_taken(last);
         }
         self.shared_kernels.launched(shadow, op, kernel);
     }
@@ -314,14 +314,15 @@ impl Checks {
         self.growth.synchronized(proof);
     }
 
-    /// The command has left its `list` on the timeline. Its objects are still held.
+    /// The command has left the timeline. Its objects are still held.
     #[inline(always)]
-    pub fn retired(&mut self, shadow: &Shadow, op: &mut Op, id: CommandId, list: QueueSlot, proof: Proof) {
+    pub fn retired(&mut self, shadow: &Shadow, op: &mut Op, retired: &Retired, proof: Proof) {
+        let id = retired.id;
         self.process.pending_verdict.retired(shadow);
         if matches!(proof, Proof::Aborted | Proof::Lost) {
             self.audit.excuse_objects();
         }
-        self.census.show_pending(shadow, list);
+        self.census.show_pending(retired.list, retired.left_on_list);
         self.host_memory.retired(shadow, op, &self.loans, id, proof);
         self.loans.retired(op, id, proof);
     }

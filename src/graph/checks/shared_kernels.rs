@@ -50,9 +50,12 @@ impl SharedKernels {
         }
     }
 
-    /// A thread launches or records a kernel that another did last.
-    pub fn kernel_taken(&self) {
-        self.sharing.begin();
+    /// A thread launches or records a kernel that the thread `last` did before, or none if that is 0.
+    #[cold]
+    pub fn kernel_taken(&self, last: u32) {
+        if last != 0 {
+            self.sharing.begin();
+        }
     }
 
     #[inline]

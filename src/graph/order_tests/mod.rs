@@ -2,9 +2,9 @@
 
 mod program;
 
-use super::calls::{Accepted, Graph, New, Particulars, QueueTraits, Target};
+use super::calls::{Accepted, Graph, HandleSized, Handles, New, Particulars, QueueTraits, Target};
 use super::checks::Op;
-use super::store::{Activation, ArgumentType, ContextTraits, Handle, Host, Region, Settings, Span, WorkItems};
+use super::store::{Activation, ArgumentType, Class, ContextTraits, Handle, Host, Region, Settings, Span, WorkItems};
 use super::timeline::{Order, Proof, Work};
 use crate::rules::live::Cell;
 use crate::rules::{Change, Finding, Kind, Rule, SiteId};

@@ -326,11 +326,9 @@ impl Store {
         let object = &mut self[slot];
         object.flags |= Flags::SUPERSEDED;
         let (handle, earlier) = (object.handle, object.earlier.take());
-        let Some(oldest) = earlier.and_then(|location| self.at(handle, location)).filter(|&it| it != slot) else {
-            return;
-        };
+        let Some(oldest) = earlier.and_then(|location| self.at(handle, location)) else { return };
         let flags = self[oldest].flags;
-        if flags.contains(Flags::DELETED | Flags::SUPERSEDED) && !flags.contains(Flags::WAS_BOUND) {
+        if flags.contains(Flags::DELETED | Flags::SUPERSEDED) && !flags.contains(Flags::WAS_BOUND) && oldest != slot {
             self.vacate(oldest);
         }
     }

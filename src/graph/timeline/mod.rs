@@ -110,10 +110,16 @@ pub struct Footprint {
     pub reaches_any_memory: bool,
 }
 
+/// A command that has just left the timeline.
+#[derive(Clone, Copy)]
 pub struct Retired {
+    pub id: CommandId,
     pub queue: Slot,
     pub list: QueueSlot,
+    pub left_on_list: u32,
     pub event: Option<Slot>,
+    /// How many holds it has.
+    pub holds: usize,
 }
 
 /// The pending commands of one queue, as a linked list.
@@ -284,6 +290,14 @@ impl Timeline {
         (command.follows_all || self[command.list].in_order).then_some(command.list)
     }
 
+    /// The oldest command of the queue that the pending command `id` has `followed`, or else that itself.
+    #[inline(always)]
+    pub fn next_to_retire(&self, id: CommandId, followed: Option<QueueSlot>) -> (CommandId, &Command) {
+        let slot = followed.and_then(|list| self[list].oldest).unwrap_or(id.slot);
+        let command = &*self.commands[slot.index()];
+        (CommandId { serial: command.serial, slot }, command)
+    }
+
     pub fn newest_first(&self, list: QueueSlot) -> impl Iterator<Item = CommandId> + '_ {
         std::iter::successors(self.at(self[list].newest), |&id| self.at(self[id].previous))
     }
@@ -420,8 +434,9 @@ impl Timeline {
             self.unbounded_commands -= 1;
         }
         let Command { queue: owner, list, event, previous, next, .. } = *command;
-        let queue = &mut self.queues[list.index()];
+        let (holds, queue) = (command.holds.len(), &mut self.queues[list.index()]);
         queue.len -= 1;
+        let retired = Retired { id, queue: owner, list, left_on_list: queue.len, event, holds };
         queue.never_running.0 -= u32::from(command.never_runs);
         if command.chain != queue.chain {
             self.chains.leave(command.chain);
@@ -435,23 +450,20 @@ impl Timeline {
             None => queue.newest = previous,
         }
         self.vacant.push(id.slot);
-        Retired { queue: owner, list, event }
+        retired
     }
 
-    /// Drops the holds of a retired command after those that are `dropped`, up to one from which more may follow.
+    /// Drops the holds of a retired command that are `left`, up to one from which more may follow.
     #[inline(always)]
-    pub fn drop_holds(&self, store: &mut Store, id: CommandId, dropped: &mut usize) -> Option<Slot> {
-        let mut holds = self[id].holds.get(*dropped..)?.iter();
-        while let Some(hold) = holds.next() {
+    pub fn drop_holds(&self, store: &mut Store, id: CommandId, left: &mut Range<usize>) -> Option<Slot> {
+        let holds = self[id].holds.get(..left.end)?;
+        left.find_map(|nth| {
+            let hold = &holds[nth];
             let object = &mut store[hold.object];
             if object.last_user == Some(id.slot) {
                 object.last_user = hold.previous_user;
             }
-            if object.drop_work_hold() {
-                *dropped = self[id].holds.len() - holds.len();
-                return Some(hold.object);
-            }
-        }
-        None
+            object.drop_work_hold().then_some(hold.object)
+        })
     }
 }
