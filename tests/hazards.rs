@@ -147,7 +147,9 @@ fn an_exception_or_a_longjmp_leaves_a_callback() {
 
 #[test]
 fn a_deep_frame_after_a_longjmp_is_not_in_the_callback() {
-    Hazard::built(Lab::new(Driver::Pocl), "escapes.cpp", &[]).with(&["jump", "deep"]).check();
+    let mut hazard = Hazard::built(Lab::new(Driver::Pocl), "escapes.cpp", &[]);
+    hazard.with(&["jump", "deep"]).check();
+    hazard.with(&["sweep"]).check();
 }
 
 #[test]

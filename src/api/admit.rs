@@ -4,7 +4,7 @@ use super::call::{Call, CallState, Row};
 use super::driver::{self, Valid};
 use super::entry::{ABSENT, Entry};
 use super::types::Role;
-use crate::graph::{Class, ContextId, Graph, Handle, Handles, Op, Parameter, Purpose, Refusal, Suspect};
+use crate::graph::{Class, ContextId, Graph, Handle, Op, Parameter, Purpose, Refusal, Suspect, Vetting};
 
 impl<R: Row> Call<'_, R> {
     /// Returns whether the call goes on.
@@ -13,23 +13,25 @@ impl<R: Row> Call<'_, R> {
         self.entry().surely_owns_all(&self.state.graph, |at| self.argument(at)) || self.vet_all(purpose)
     }
 
-    /// As `admit` and then `graph`, for an operation that looks up all the handles and so sees if they are plain.
+    /// As `admit` and then `graph`, for an operation that looks up every handle but those of a list of objects.
     #[inline(always)]
-    pub fn graph_vetting<T>(
+    pub fn graph_vetting<T: Default>(
         &mut self,
         purpose: Purpose,
-        operation: impl Fn(&Graph, &mut Op, Handles) -> Result<Option<T>, Suspect> + Copy,
-    ) -> Option<T> {
-        // The graph is told of one queue only, and would not notice another's context.
-        if !self.entry().has_queue_list
-            && let Some(result) = self.graph(
-                #[inline(always)]
-                move |graph, op| operation(graph, op, Handles::Unvetted).ok(),
-            )
-        {
-            return result;
+        operation: impl Fn(&Graph, &mut Op, Vetting) -> Result<T, Suspect> + Copy,
+    ) -> T {
+        if self.entry().has_object_list {
+            return self.graph_after_vetting(purpose, operation);
         }
-        self.graph_after_vetting(purpose, operation)
+        match self.graph(
+            #[inline(always)]
+            move |graph, op| Some(operation(graph, op, Vetting::Unvetted)),
+        ) {
+            Some(Ok(result)) => result,
+            Some(Err(Suspect)) => self.graph_after_vetting(purpose, operation),
+            // It has panicked.
+            None => T::default(),
+        }
     }
 }
 
@@ -45,12 +47,15 @@ impl Entry {
 impl CallState<'_> {
     #[cold]
     #[inline(never)]
-    fn graph_after_vetting<T>(
+    fn graph_after_vetting<T: Default>(
         &mut self,
         purpose: Purpose,
-        operation: impl Fn(&Graph, &mut Op, Handles) -> Result<Option<T>, Suspect>,
-    ) -> Option<T> {
-        self.vet_all(purpose).then(|| self.graph(|graph, op| operation(graph, op, Handles::Vetted).ok()?))?
+        operation: impl Fn(&Graph, &mut Op, Vetting) -> Result<T, Suspect>,
+    ) -> T {
+        if !self.vet_all(purpose) {
+            return T::default();
+        }
+        self.graph(|graph, op| operation(graph, op, Vetting::Vetted).unwrap_or_default())
     }
 
     /// Judges each handle, and whether they are all of one context.

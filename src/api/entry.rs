@@ -28,7 +28,8 @@ pub struct Entry {
     handles: u32,
     /// At most one parameter belongs to a context, so none can be of the wrong one.
     pub has_one_context: bool,
-    pub has_queue_list: bool,
+    /// A parameter is a list of handles, other than a wait list.
+    pub has_object_list: bool,
     /// How many parameters come before those that only take results.
     pub inputs: usize,
     pub event: Position,
@@ -91,7 +92,7 @@ impl Entry {
             result,
             handles,
             has_one_context: contexts <= 1,
-            has_queue_list: position!(roles, Role::Handles(Class::Queue)) != ABSENT,
+            has_object_list: position!(roles, Role::Handles(_)) != ABSENT,
             inputs,
             event: position!(roles, Role::EventOut),
             error: position!(roles, Role::ErrorOut),

@@ -24,8 +24,8 @@ mod store;
 mod timeline;
 
 pub use calls::{
-    Accepted, Destruction, ExecInfo, Free, Graph, HandleSized, Handles, HostUses, New, Particulars, PointerType,
-    QueueTraits, Sharing, Suspect, Target, Ticket, UnknownEffects,
+    Accepted, Destruction, ExecInfo, Free, Graph, HandleSized, HostUses, New, Particulars, PointerType, QueueTraits,
+    Sharing, Suspect, Target, Ticket, UnknownEffects, Vetting,
 };
 pub use checks::{Hold, Op, Parameter, Purpose, RecentContext, Refusal};
 pub use explain::{bare_finding, remark, step};

@@ -265,8 +265,10 @@ impl Thread {
     #[inline]
     pub fn callback(&self) -> Option<Callback> {
         let (callback, entered) = self.callback.get()?;
-        // After a `longjmp` out of it, the program's own frames may reach further down than the callback did.
-        if callback.forbids_blocking.is_some() && crate::stack::has_foreign_frame_at(entered) {
+        // After a `longjmp` out of it, other frames, ours too, may reach further down than the callback did.
+        let is_overwritten =
+            || sys::unwind::owner_of(entered).is_some_and(|owner| owner != Thread::run_callback as *const () as usize);
+        if callback.forbids_blocking.is_some() && is_overwritten() {
             self.callback.set(None);
             return None;
         }
@@ -275,9 +277,16 @@ impl Thread {
 
     /// Runs the application's code from inside the driver.
     pub fn in_callback(&self, callback: Callback, invoke: impl FnOnce()) {
+        let mut invoke = Some(invoke);
+        self.run_callback(callback, &mut || invoke.take().into_iter().for_each(|invoke| invoke()));
+    }
+
+    /// Its frame on the stack shows that the callback still runs.
+    #[inline(never)]
+    fn run_callback(&self, callback: Callback, invoke: &mut dyn FnMut()) {
         let (activity, own) = (self.activity(), self.on_own_behalf.replace(false));
         self.call.set(None);
-        let outer = self.callback.replace(Some((callback, (&raw const callback) as usize)));
+        let outer = self.callback.replace(Some((callback, (&raw const activity) as usize)));
         let _restore = Finally(|| {
             self.callback.set(outer);
             self.on_own_behalf.set(own);

@@ -23,7 +23,6 @@ use crate::record::{Module, Site};
 use crate::rules::{Global, SiteId};
 use crate::sys::modules::Finder;
 use crate::sys::thread::ExitHook;
-use crate::sys::unwind;
 use rustc_hash::FxHashSet;
 use std::sync::OnceLock;
 
@@ -73,14 +72,6 @@ pub fn init(settings: Settings) {
 #[inline(always)]
 pub fn capture(call: Call) -> SiteId {
     thread::capture(call)
-}
-
-/// Whether the stack address `place` lies in a running frame that is not the layer's.
-#[cold]
-pub fn has_foreign_frame_at(place: usize) -> bool {
-    let Some(code) = unwind::owner_of(place) else { return false };
-    // SAFETY: it is a return address of this thread.
-    unsafe { Process::get().images.at(code - 1) }.is_none_or(|(image, _)| !image.is_this_code())
 }
 
 /// Any id from 1 to the highest that `capture` has returned.

@@ -4,7 +4,7 @@ use crate::api::call::{Call, Row};
 use crate::api::driver::{self, Valid};
 use crate::api::types::{Array, Word, Words};
 use crate::graph::{
-    ExecInfo, Graph, Handle, HandleSized, Handles, IndirectAccess, Op, PointerType, Purpose, Suspect, Target,
+    ExecInfo, Graph, Handle, HandleSized, IndirectAccess, Op, PointerType, Purpose, Suspect, Target, Vetting,
 };
 use crate::process;
 use opencl_sys as cl;
@@ -66,11 +66,11 @@ pub fn bind(
     target: Target,
     index: u32,
     value: HandleSized,
-    handles: Handles,
-) -> Result<Option<bool>, Suspect> {
+    vetting: Vetting,
+) -> Result<bool, Suspect> {
     // SAFETY: the graph only asks about a kernel that is alive.
     let describe = move |kernel| driver::argument_type(unsafe { Valid::new(kernel) }, index);
-    graph.bind(op, target, index, value, handles, describe)
+    graph.bind(op, target, index, value, vetting, describe)
 }
 
 impl<R: Row> Call<'_, R> {
@@ -89,9 +89,9 @@ impl<R: Row> Call<'_, R> {
         let has_changed = self.graph_vetting(
             Purpose::Use,
             #[inline(always)]
-            move |graph, op, handles| bind(graph, op, target, index, value, handles),
+            move |graph, op, vetting| bind(graph, op, target, index, value, vetting),
         );
-        if !self.forward() && has_changed == Some(true) {
+        if !self.forward() && has_changed {
             self.graph(|graph, op| graph.unbind(op, target, index));
         }
     }

@@ -4,7 +4,6 @@ use super::guard::Guarded;
 use super::regions::{around_pixels, bytes, within_pixels};
 use crate::api::call::{Call, CallState, Row};
 use crate::api::driver::Valid;
-use crate::api::entry::ABSENT;
 use crate::api::types::{Role, SizeOut};
 use crate::graph::{
     Accepted, Access, Action, Class, Handle, Map, Mode, Order, Proof, Purpose, Region, Span, Ticket, Work,
@@ -65,7 +64,7 @@ impl<'call, R: Row> Call<'call, R> {
         self.graph_vetting(
             Purpose::Use,
             #[inline(always)]
-            move |graph, op, handles| graph.enqueue(op, work, handles),
+            move |graph, op, vetting| graph.enqueue(op, work, vetting),
         )
     }
 
@@ -76,14 +75,14 @@ impl<'call, R: Row> Call<'call, R> {
         // Some drivers only allocate a buffer when a command first uses it.
         self.forward_with_room(|call| call.status == cl::CL_MEM_OBJECT_ALLOCATION_FAILURE);
         let is_accepted = self.status == cl::CL_SUCCESS && self.op.refusal.is_none();
-        let Some(ticket) = ticket.filter(|_| is_accepted) else {
-            self.take_back(work, ticket, is_accepted, extras.and_then(|extras| extras.guarded));
-            return None;
-        };
         let made = self.event;
-        if self.optional(self.entry().event) == 0 {
+        if !is_accepted || self.optional(self.entry().event) == 0 {
             self.event = 0;
         }
+        let Some(ticket) = ticket.filter(|_| is_accepted) else {
+            self.take_back(work, ticket, extras.and_then(|extras| extras.guarded));
+            return None;
+        };
         let event = self.event;
         let mut map = mapped.map(|mapped| mapped(self.result as usize));
         let is_upload =
@@ -147,10 +146,7 @@ impl CallState<'_> {
 
     /// For a command that was refused, or that the graph could not place.
     #[cold]
-    fn take_back(&mut self, work: &Work, ticket: Option<Ticket>, is_accepted: bool, guarded: Option<Guarded>) {
-        if !is_accepted || self.row().event == ABSENT || self.argument(self.row().event as usize) == 0 {
-            self.event = 0;
-        }
+    fn take_back(&mut self, work: &Work, ticket: Option<Ticket>, guarded: Option<Guarded>) {
         guarded.into_iter().for_each(|guarded| self.guard_refusal(guarded));
         // A blocking call fails like this when the work before it has ended abnormally.
         let has_ended = work.is_blocking && self.status == cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;

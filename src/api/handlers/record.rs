@@ -4,7 +4,7 @@ use super::bind::{bind, exec_info, handle_sized};
 use super::describe::command_buffer;
 use crate::api::call::Call;
 use crate::api::types::{Array, SizeOut, Words};
-use crate::graph::{CommandId, Handle, Handles, Order, PointerType, Purpose, Target, Work};
+use crate::graph::{CommandId, Handle, Order, PointerType, Purpose, Target, Vetting, Work};
 
 /// `CL_STRUCTURE_TYPE_MUTABLE_DISPATCH_CONFIG_KHR`, since version 0.9.2.
 const DISPATCH_CONFIG: u32 = 0;
@@ -88,7 +88,7 @@ impl<'call> Call<'call> {
         self.graph(|graph, op| {
             queues
                 .iter()
-                .filter_map(|queue| Some(graph.enqueue(op, &marker(queue), Handles::Vetted).ok()??.command))
+                .filter_map(|queue| Some(graph.enqueue(op, &marker(queue), Vetting::Vetted).ok()??.command))
                 .collect()
         })
     }
@@ -140,9 +140,7 @@ impl<'call> Call<'call> {
             for &Setting { index, size, value } in arguments {
                 // SAFETY: as above.
                 let Some(value) = (unsafe { handle_sized(size, value) }) else { continue };
-                if self
-                    .graph(|graph, op| matches!(bind(graph, op, target, index, value, Handles::Vetted), Ok(Some(true))))
-                {
+                if self.graph(|graph, op| matches!(bind(graph, op, target, index, value, Vetting::Vetted), Ok(true))) {
                     changed.push((target, index));
                 }
             }

@@ -31,7 +31,7 @@ impl<R: Row> Call<'_, R> {
         self.graph_vetting(
             Purpose::Release,
             #[inline(always)]
-            move |graph, op, handles| graph.release(op, handle, class, handles),
+            move |graph, op, vetting| graph.release(op, handle, class, vetting),
         );
         self.forward();
         if self.state.options.audit_driver {

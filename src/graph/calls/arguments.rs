@@ -1,6 +1,6 @@
 //! Setting the arguments of a kernel, or of a launch in a command buffer.
 
-use super::{Context, Graph, Handles, Suspect};
+use super::{Context, Graph, Suspect, Vetting};
 use crate::graph::checks::allocations::{self, Pointee};
 use crate::graph::checks::{Op, Parameter, Purpose, Refusal};
 use crate::graph::store::{
@@ -18,8 +18,8 @@ const MOST_ARGUMENTS: u32 = 8192;
 pub struct Target {
     /// A kernel or a command buffer.
     object: Handle,
-    /// The mutable command of a command buffer, or 0.
-    command: Handle,
+    /// The mutable command, if it is a command buffer.
+    command: Option<Handle>,
 }
 
 /// An `arg_value` that may hold a handle, or that is NULL.
@@ -66,11 +66,11 @@ enum Obstacle {
 
 impl Target {
     pub fn kernel(kernel: Handle) -> Target {
-        Target { object: kernel, command: 0 }
+        Target { object: kernel, command: None }
     }
 
     pub fn recorded(command_buffer: Handle, command: Handle) -> Target {
-        Target { object: command_buffer, command }
+        Target { object: command_buffer, command: Some(command) }
     }
 }
 
@@ -100,34 +100,30 @@ impl Graph {
         target: Target,
         index: u32,
         HandleSized { address, content }: HandleSized,
-        handles: Handles,
+        vetting: Vetting,
         describe: impl Fn(Handle) -> ArgumentType,
-    ) -> Result<Option<bool>, Suspect> {
-        if handles == Handles::Vetted && self.judge_missing_ampersand(op, address) {
-            return Ok(None);
+    ) -> Result<bool, Suspect> {
+        if self.process().owned.may_have(address) {
+            vetting.require_vetted()?;
+            if self.judge_missing_ampersand(op, address) {
+                return Ok(false);
+            }
         }
-        let attempt = self.with_argument(
+        let attempt = self.with_handle(
             (target.object, Class::Kernel),
-            handles,
+            vetting,
             op,
             #[inline(always)]
             move |context, op, slot| {
-                let Some(target) = context.resolve(target, slot) else { return Ok(None) };
-                let Some(declared) = context.note_setting(op, target, index, content) else {
-                    return handles.suspect().map(|()| None);
-                };
-                let attempt = context.value(op, target, content, declared);
-                // No handle points to an object of the application's.
-                if !matches!(attempt, Ok(Value::Object(_))) && context.store.process.owned.may_have(address) {
-                    handles.suspect()?;
-                }
-                Ok(Some(attempt.map(
+                let target = context.resolve(target, slot)?;
+                let declared = context.note_setting(op, target, index, content)?;
+                Some(context.value(op, target, content, declared).map(
                     #[inline(always)]
                     |value| context.replace(target, index, value),
-                )))
+                ))
             },
         );
-        Ok(attempt?.map(|attempt| match attempt {
+        Ok(attempt?.flatten().is_some_and(|attempt| match attempt {
             Ok(has_changed) => has_changed,
             Err(Obstacle::NotOwned(class)) => self.bind_suspect(op, target, index, content, class),
             Err(Obstacle::NeedsType(kernel)) => {
@@ -257,11 +253,9 @@ impl Context {
     #[inline(always)]
     fn resolve(&self, target: Target, slot: Slot) -> Option<Resolved> {
         let object = Some(&self.store[slot]).filter(|object| !object.is_deleted())?;
-        if target.command == 0 {
-            return Some(Resolved { kernel: slot, launch: None });
-        }
+        let Some(command) = target.command else { return Some(Resolved { kernel: slot, launch: None }) };
         let recording = object.recording()?;
-        let &at = recording.mutable_commands.get(&target.command)?;
+        let &at = recording.mutable_commands.get(&command)?;
         Some(Resolved { kernel: recording.launches[at].kernel, launch: Some((slot, at)) })
     }
 

@@ -220,7 +220,7 @@ impl Graph {
 }
 
 impl Context {
-    /// Returns whether it did. One with particulars must not be stopped, as they change the context.
+    /// Returns whether the object was added. One with particulars must displace, as applying them changes the context.
     #[inline(always)]
     fn build(
         &mut self,

@@ -2,7 +2,7 @@
 //! the call may block, and is taken back if the driver refuses it.
 
 use super::gather::Gatherer;
-use super::{Context, Graph, Handles, New, Suspect};
+use super::{Context, Graph, New, Suspect, Vetting};
 use crate::graph::checks::{Op, Shadow};
 use crate::graph::store::{Class, CommandId, ContextId, Flags, Handle, IfTaken, NewObject, ObjectId, QueueSlot, Slot};
 use crate::graph::timeline::{Action, Map, Proof, Work};
@@ -34,18 +34,20 @@ pub struct Accepted<'a> {
 impl Graph {
     /// `None` if the queue is unknown or the call is refused.
     #[inline(always)]
-    pub fn enqueue(&self, op: &mut Op, work: &Work, handles: Handles) -> Result<Option<Ticket>, Suspect> {
-        self.with_argument(
+    pub fn enqueue(&self, op: &mut Op, work: &Work, vetting: Vetting) -> Result<Option<Ticket>, Suspect> {
+        self.with_handle(
             (work.queue, Class::Queue),
-            handles,
+            vetting,
             op,
             #[inline(always)]
-            move |context, op, queue| context.enqueue(op, queue, work, handles),
-        )
+            move |context, op, queue| context.enqueue(op, queue, work, vetting),
+        )?
+        .unwrap_or(Ok(None))
     }
 
     #[inline(always)]
     pub fn accept(&self, op: &mut Op, ticket: Ticket, accepted: Accepted) {
+        // Not `with_context`, as `enqueue` has noted this call's site.
         let is_done = self.context(ticket.context).lock().accept(op, ticket, accepted, IfTaken::Stop);
         if op.has_later() {
             self.do_later(op);
@@ -120,13 +122,13 @@ impl Graph {
 
 impl Context {
     #[inline(always)]
-    fn enqueue(&mut self, op: &mut Op, queue: Slot, work: &Work, handles: Handles) -> Result<Option<Ticket>, Suspect> {
+    fn enqueue(&mut self, op: &mut Op, queue: Slot, work: &Work, vetting: Vetting) -> Result<Option<Ticket>, Suspect> {
         let object = &self.store[queue];
         let Some(list) = object.queue().map(|queue| queue.commands) else { return Ok(None) };
         let queue = object.id(queue);
         let mut command = self.timeline.draft(queue.slot, list, op.site, work);
         let wants_accesses = self.checks.want_accesses();
-        let gatherer = Gatherer { shadow: &self.shadow, command: &mut command, handles, wants_accesses };
+        let gatherer = Gatherer { shadow: &self.shadow, command: &mut command, vetting, wants_accesses };
         let runs = gatherer.gather(op, work)?;
         self.checks.before_command(&self.shadow, op, work, Some(&command), runs);
         self.note_launch(op, runs);
@@ -178,7 +180,7 @@ impl Context {
         store.process.host.changed(&Change::Enqueued { command: id.serial, queue, call, kernel, after: &after });
     }
 
-    /// Returns false, having done nothing, if the queue is gone or the event is stopped.
+    /// Returns false, having done nothing, if the queue is gone or the event's address is taken and it must stop.
     #[inline(always)]
     fn accept(&mut self, op: &mut Op, ticket: Ticket, accepted: Accepted, if_taken: IfTaken) -> bool {
         let (Accepted { event, map, proof }, Ticket { command: id, list, .. }) = (accepted, ticket);

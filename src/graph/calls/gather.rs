@@ -1,6 +1,6 @@
 //! Finds what a new command holds, follows and touches: from the call, its kernel and its command buffer.
 
-use super::{Handles, Suspect};
+use super::{Suspect, Vetting};
 use crate::graph::checks::{Later, Op, Shadow};
 use crate::graph::store::{
     Access, Arguments, Class, ContextId, Flags, Handle, Mode, Object, Recording, Region, Slot, Value,
@@ -11,7 +11,7 @@ use crate::rules::Kind;
 pub struct Gatherer<'a> {
     pub shadow: &'a Shadow,
     pub command: &'a mut Command,
-    pub handles: Handles,
+    pub vetting: Vetting,
     /// Whether the footprint gets the accesses of kernels.
     pub wants_accesses: bool,
 }
@@ -26,7 +26,7 @@ impl<'a> Gatherer<'a> {
             runs = self.names(op, work, found).or(runs);
         }
         if !work.listed.is_empty() {
-            self.reborrow().names_each(op, work)?;
+            self.reborrow().names_each(op, work);
         }
         for &handle in work.waits {
             match self.find(handle, Class::Event)? {
@@ -43,9 +43,9 @@ impl<'a> Gatherer<'a> {
     #[inline(always)]
     fn find(&self, handle: Handle, class: Class) -> Result<Option<(Slot, &'a Object)>, Suspect> {
         let store = &self.shadow.store;
-        match self.handles {
-            Handles::Vetted => Ok(store.find(handle).map(|slot| (slot, &store[slot]))),
-            Handles::Unvetted => {
+        match self.vetting {
+            Vetting::Vetted => Ok(store.find(handle).map(|slot| (slot, &store[slot]))),
+            Vetting::Unvetted => {
                 store.find_owned(handle).filter(|(_, it)| class.admits(it.kind)).map(Some).ok_or(Suspect)
             }
         }
@@ -79,15 +79,13 @@ impl<'a> Gatherer<'a> {
         Some(slot)
     }
 
-    /// The class of a list is not known here.
+    /// A call with a list has been vetted.
     #[inline(never)]
-    fn names_each(&mut self, op: &mut Op, work: &Work) -> Result<(), Suspect> {
-        self.handles.suspect()?;
+    fn names_each(&mut self, op: &mut Op, work: &Work) {
         let store = &self.shadow.store;
         for &handle in work.listed {
             self.names(op, work, store.find(handle).map(|slot| (slot, &store[slot])));
         }
-        Ok(())
     }
 
     fn uses(&mut self, slot: Slot) {

@@ -1,13 +1,13 @@
 //! What a handle names, before the call that has it goes on.
 
-use super::{Context, Graph};
+use super::Graph;
 use crate::graph::checks::{Op, Parameter, Purpose, RecentContext, handles};
 use crate::graph::store::{Class, ContextId, Handle, Location};
 use crate::rules::{Kind, Name};
 
 /// Whether the handles of a call have been vetted. The frequent operations look them up anyway, and so try without.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Handles {
+pub enum Vetting {
     Unvetted,
     Vetted,
 }
@@ -16,11 +16,11 @@ pub enum Handles {
 /// operation has stopped, and must be made again if the call passes its vetting.
 pub struct Suspect;
 
-impl Handles {
+impl Vetting {
     /// Stops an operation at such a handle, unless that has been vetted.
     #[inline(always)]
-    pub(super) fn suspect(self) -> Result<(), Suspect> {
-        if self == Handles::Vetted { Ok(()) } else { Err(Suspect) }
+    pub(super) fn require_vetted(self) -> Result<(), Suspect> {
+        if self == Vetting::Vetted { Ok(()) } else { Err(Suspect) }
     }
 }
 
@@ -82,10 +82,10 @@ impl Graph {
     }
 
     /// `arg_value` must point to a handle. Returns whether it is one itself, which is then reported.
+    #[cold]
     pub(super) fn judge_missing_ampersand(&self, op: &mut Op, arg_value: Handle) -> bool {
-        let judge =
-            |context: &mut Context, op: &mut Op, slot| handles::judge_missing_ampersand(&context.store, op, slot);
-        self.process().owned.may_have(arg_value) && self.with_object(arg_value, op, judge) == Some(true)
+        self.with_object(arg_value, op, |context, op, slot| handles::judge_missing_ampersand(&context.store, op, slot))
+            == Some(true)
     }
 
     /// One call has `first`, and `other` of another context.

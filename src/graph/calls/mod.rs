@@ -26,7 +26,7 @@ pub use arguments::{ExecInfo, HandleSized, PointerType, Target};
 pub use callbacks::Destruction;
 pub use creation::{New, Particulars, QueueTraits};
 pub use enqueue::{Accepted, Ticket};
-pub use handles::{Handles, Suspect};
+pub use handles::{Suspect, Vetting};
 pub use host_memory::HostUses;
 pub use unknown::UnknownEffects;
 
@@ -157,7 +157,7 @@ impl Graph {
         Some((context, slot))
     }
 
-    /// Every operation passes here.
+    /// Runs `work`, and then what that has left for when the lock is free.
     #[inline(always)]
     fn within<T>(&self, mut context: LockedContext, op: &mut Op, work: impl FnOnce(&mut Context, &mut Op) -> T) -> T {
         context.store.test_sites.note(op.thread, op.site);
@@ -197,26 +197,26 @@ impl Graph {
         ))
     }
 
-    /// As `with_object`, for a handle that a call has as one of `class`.
+    /// As `with_object`, for a parameter of `class`. An unvetted handle must name such an object that is owned.
     #[inline(always)]
-    fn with_argument<T>(
+    fn with_handle<T>(
         &self,
         (handle, class): (Handle, Class),
-        handles: Handles,
+        vetting: Vetting,
         op: &mut Op,
-        work: impl FnOnce(&mut Context, &mut Op, Slot) -> Result<Option<T>, Suspect>,
+        work: impl FnOnce(&mut Context, &mut Op, Slot) -> T,
     ) -> Result<Option<T>, Suspect> {
         let is_plain = |object: &Object| object.is_owned() && class.admits(object.kind);
-        let wanted = |object: &Object| handles == Handles::Vetted || is_plain(object);
+        let wanted = |object: &Object| vetting == Vetting::Vetted || is_plain(object);
         let Some((context, slot)) = self.locate_if(handle, op.recent_context, wanted) else {
-            return handles.suspect().map(|()| None);
+            return vetting.require_vetted().map(|()| None);
         };
-        self.within(
+        Ok(Some(self.within(
             context,
             op,
             #[inline(always)]
             |context, op| work(context, op, slot),
-        )
+        )))
     }
 
     /// Runs `work` on an object, unless that has been forgotten.

@@ -1,6 +1,6 @@
 //! Retains, releases and holds. An object is deleted once nothing owns or holds it, and then lets go of what it held.
 
-use super::{Context, Graph, Handles, Suspect};
+use super::{Context, Graph, Suspect, Vetting};
 use crate::graph::checks::{Later, Op, Refusal, Shadow, handles};
 use crate::graph::store::{Class, ContextId, Detail, Flags, Handle, Slot};
 use crate::rules::{Change, Kind};
@@ -26,17 +26,15 @@ impl Graph {
 
     /// Before the driver hears of it, as it may reuse the address at once.
     #[inline(always)]
-    pub fn release(&self, op: &mut Op, handle: Handle, class: Class, handles: Handles) -> Result<Option<()>, Suspect> {
-        self.with_argument(
+    pub fn release(&self, op: &mut Op, handle: Handle, class: Class, vetting: Vetting) -> Result<(), Suspect> {
+        self.with_handle(
             (handle, class),
-            handles,
+            vetting,
             op,
             #[inline(always)]
-            move |context, op, slot| {
-                context.release(op, slot, class);
-                Ok(None)
-            },
+            move |context, op, slot| context.release(op, slot, class),
         )
+        .map(|_| ())
     }
 
     /// Drops an object that the application turned out never to have received.

@@ -93,18 +93,18 @@ impl Op {
     }
 
     pub(in crate::graph) fn findings_mut(&mut self) -> &mut Vec<Finding> {
-        &mut self.rare.get().findings
+        &mut self.rare.get_or_make().findings
     }
 
     #[cold]
     pub(in crate::graph) fn later(&mut self, later: Later) {
-        self.rare.get().later.push(later);
+        self.rare.get_or_make().later.push(later);
     }
 
     /// Puts a free of host memory off until the driver has had the call.
     #[cold]
     pub(super) fn keep_to_the_end(&mut self, hold: Hold) {
-        self.rare.get().holds.push(hold);
+        self.rare.get_or_make().holds.push(hold);
     }
 
     pub(in crate::graph) fn has_later(&self) -> bool {

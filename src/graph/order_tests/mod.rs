@@ -2,7 +2,7 @@
 
 mod program;
 
-use super::calls::{Accepted, Graph, HandleSized, Handles, New, Particulars, QueueTraits, Target};
+use super::calls::{Accepted, Graph, HandleSized, New, Particulars, QueueTraits, Target, Vetting};
 use super::checks::Op;
 use super::store::{Activation, ArgumentType, Class, ContextTraits, Handle, Host, Region, Settings, Span, WorkItems};
 use super::timeline::{Order, Proof, Work};
@@ -142,12 +142,12 @@ impl Player {
                 work.named[0] = Some((kernel, Class::Kernel));
                 let value = HandleSized { address: 0, content: objects.memory[on.memory] };
                 let bound =
-                    graph.bind(op, Target::kernel(kernel), 0, value, Handles::Unvetted, |_| ArgumentType::Undisclosed);
+                    graph.bind(op, Target::kernel(kernel), 0, value, Vetting::Unvetted, |_| ArgumentType::Undisclosed);
                 assert!(bound.is_ok());
                 work.items = WorkItems { first: on.elements.start, count: on.elements.len(), ..WorkItems::default() };
             }
         }
-        let ticket = graph.enqueue(op, &work, Handles::Vetted).ok().flatten().unwrap();
+        let ticket = graph.enqueue(op, &work, Vetting::Vetted).ok().flatten().unwrap();
         graph.accept(op, ticket, Accepted { event, map: None, proof: is_blocking.then_some(Proof::Wait) });
         graph.flush(op, queue);
         event

@@ -67,7 +67,7 @@ impl Due {
 
     #[inline]
     fn more(&mut self) -> &mut More {
-        self.more.get()
+        self.more.get_or_make()
     }
 
     /// Makes another thread that drains the same quarantine wait for these releases.

@@ -111,7 +111,7 @@ impl Quarantine {
         self.awaited_destructors.remove(&object);
     }
 
-    /// Takes over the last release of `slot`, if nobody could tell.
+    /// Takes over the last release of `object`, if nobody could tell.
     #[inline(always)]
     pub fn release(&mut self, store: &Store, object: ObjectRef, due: &mut Due) -> Outcome {
         let entry = self.entry(store, object);
@@ -135,15 +135,15 @@ impl Quarantine {
         let (bytes, holds_since) = match kind {
             Kind::Event => (object.bytes, self.made_at.get(object.slot)),
             Kind::Buffer => (object.bytes, HOLDS_NOTHING),
-            _ => self.weigh(store, object.slot),
+            _ => self.bytes_and_holds_since(store, object.slot),
         };
         let free_function = object.allocation().map_or(0, |freed| freed.free_function);
         Entry { handle, kind, free_function, bytes, holds_since }
     }
 
-    /// The `bytes` and the `holds_since` of an object of a rarer kind.
+    /// For the entry of an object of a rarer kind.
     #[cold]
-    fn weigh(&self, store: &Store, slot: Slot) -> (u64, u64) {
+    fn bytes_and_holds_since(&self, store: &Store, slot: Slot) -> (u64, u64) {
         let object = &store[slot];
         let ancestors = || store.lineage(slot).skip(1).map(|up| &store[up]).take_while(|up| up.is_memory());
         match object.kind {
@@ -175,7 +175,7 @@ impl Quarantine {
                 return false;
             }
             _ if is_visible => {
-                self.give_way(store, object.slot, due);
+                self.drain_for(store, object.slot, due);
                 return false;
             }
             _ => {}
@@ -188,7 +188,7 @@ impl Quarantine {
 
     /// The program can see the deletion of this object, which anything deferred may hold.
     #[cold]
-    fn give_way(&mut self, store: &Store, slot: Slot, due: &mut Due) {
+    fn drain_for(&mut self, store: &Store, slot: Slot, due: &mut Due) {
         if store[slot].has(Flags::HAS_DESTRUCTOR) {
             self.awaited_destructors.insert(store.id_of(slot));
         }
@@ -244,7 +244,7 @@ impl Quarantine {
         let surplus = (events + others).saturating_sub(store.process.settings.quarantine_objects);
         let surplus = surplus.min(events.saturating_sub(others));
         if surplus > 0 {
-            // An event has no bytes, and nothing waits for its release but a drain.
+            // Events have no bytes to account for, so they need no `evict`.
             let context = store.context;
             due.extend(self.events.range(..surplus).map(|&Entry { handle, kind, .. }| Deferred {
                 handle,

@@ -52,7 +52,8 @@ impl Store {
     pub fn hinted(&self, handle: Handle) -> Option<(Slot, &Object)> {
         let slot = self.hints.place(handle)?.get();
         let object = self.objects.get(slot.index())?;
-        let is_current = object.handle == handle && !object.has(Flags::UNCOUNTED | Flags::SUPERSEDED);
+        let is_current =
+            object.handle == handle && !object.has(Flags::UNCOUNTED | Flags::SUPERSEDED | Flags::ALLOCATION);
         (is_current && object.is_owned()).then_some((slot, object))
     }
 

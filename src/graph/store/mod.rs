@@ -265,7 +265,7 @@ impl Store {
     /// Adds an object that the application owns, and makes it the owner of its address.
     #[inline(always)]
     pub fn insert(&mut self, new: NewObject, site: SiteId, if_taken: IfTaken) -> Option<Slot> {
-        let NewObject { handle, kind, parent, bytes, flags, function } = new;
+        let NewObject { handle, kind, parent, bytes, mut flags, function } = new;
         let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
         let mut earlier = None;
         if let Some(class) = Class::of(kind) {
@@ -283,6 +283,7 @@ impl Store {
             self.process.owned.add(handle, class);
             self.hints.set(handle, slot);
         } else {
+            flags |= Flags::ALLOCATION;
             self.allocations.insert(handle, slot);
         }
         self.generation = self.generation.checked_add(1).unwrap_or(1);

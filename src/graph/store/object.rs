@@ -35,6 +35,8 @@ bitflags::bitflags! {
         const HAS_ATOMICS = 1 << 12;
         /// A queue whose commands have ended when their enqueue returns.
         const RUNS_ON_CALLER = 1 << 13;
+        /// SVM or USM, which has an address and no handle.
+        const ALLOCATION = 1 << 14;
         /// Memory that kernels only read, or only write.
         const READ_ONLY = 1 << 16;
         const WRITE_ONLY = 1 << 17;
@@ -118,7 +120,7 @@ impl Object {
         self.refs | self.children | self.work == 0
     }
 
-    /// Drops the hold of a command or a waiting thread. Returns whether more may follow from that.
+    /// Drops the hold of a command or a waiting thread. Returns whether the object is now idle, or is an unset user event.
     pub fn drop_work_hold(&mut self) -> bool {
         self.work -= 1;
         self.refs | self.work == 0 || self.has(Flags::UNSET_USER_EVENT)

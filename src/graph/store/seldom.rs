@@ -13,9 +13,8 @@ impl<T> Default for Seldom<T> {
 }
 
 impl<T: Default> Seldom<T> {
-    /// Makes the part if it is not there.
     #[inline]
-    pub fn get(&mut self) -> &mut T {
+    pub fn get_or_make(&mut self) -> &mut T {
         #[cold]
         #[inline(never)]
         fn make<T: Default>() -> Box<T> {

@@ -290,7 +290,7 @@ impl Timeline {
         (command.follows_all || self[command.list].in_order).then_some(command.list)
     }
 
-    /// The oldest command of the queue that the pending command `id` has `followed`, or else that itself.
+    /// The next command to retire so that `id` can be: the oldest of the queue that it follows, if any, or else itself.
     #[inline(always)]
     pub fn next_to_retire(&self, id: CommandId, followed: Option<QueueSlot>) -> (CommandId, &Command) {
         let slot = followed.and_then(|list| self[list].oldest).unwrap_or(id.slot);
@@ -453,7 +453,8 @@ impl Timeline {
         retired
     }
 
-    /// Drops the holds of a retired command that are `left`, up to one from which more may follow.
+    /// Drops the holds of a retired command that are `left`, up to the first whose object is then idle or is an
+    /// unset user event, and returns that.
     #[inline(always)]
     pub fn drop_holds(&self, store: &mut Store, id: CommandId, left: &mut Range<usize>) -> Option<Slot> {
         let holds = self[id].holds.get(..left.end)?;

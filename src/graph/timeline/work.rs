@@ -18,7 +18,7 @@ pub struct Work<'a> {
     pub order: Order,
     /// Of a launch.
     pub items: WorkItems,
-    /// Whether a method has set one of the fields below. A launch has none.
+    /// Whether a method has set one of the fields below, which a launch does not.
     pub names_memory: bool,
     pub action: Action<'a>,
     pub accesses: [Option<Access<Handle>>; 2],

@@ -8,6 +8,7 @@ unsafe extern "C" {
     fn _Unwind_Backtrace(each: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int, data: *mut c_void) -> c_int;
     fn _Unwind_GetIPInfo(frame: *mut c_void, interrupted: *mut c_int) -> usize;
     fn _Unwind_GetGR(frame: *mut c_void, register: c_int) -> usize;
+    fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
     fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
 }
 
@@ -20,14 +21,15 @@ pub fn walk(anchor: usize, mut visit: impl FnMut(usize) -> bool) {
     });
 }
 
-/// A return address in the function whose frame holds the stack address `place`, if the unwinder gets there.
+/// The start of the function whose frame holds the stack address `place`, if the unwinder gets there.
 pub fn owner_of(place: usize) -> Option<usize> {
     let (mut below, mut owner) = (None, None);
-    each_frame(&mut |address, sp, _| {
+    each_frame(&mut |address, sp, frame| {
         if sp > place {
             owner = below;
         }
-        below = Some(address).filter(|&address| address != 0);
+        // SAFETY: `frame` comes from the unwinder.
+        below = (address != 0).then(|| unsafe { _Unwind_GetRegionStart(frame) });
         sp <= place
     });
     owner
