@@ -74,6 +74,13 @@ fn python_objects_count_until_the_script_ends() {
 }
 
 #[test]
+fn a_heap_that_grows_under_the_scan_is_walked_to_its_end() {
+    let lab = Lab::new(Driver::Icd(""));
+    let program = lab.compile("scan/grows.c", &[]);
+    assert_eq!(verdicts(lab.with_layer(&program, "")), expected("grows.c", false));
+}
+
+#[test]
 fn memory_that_changes_under_the_scan_does_no_harm() {
     let lab = Lab::new(Driver::Icd(""));
     let program = lab.compile("scan/busy.c", &[]);

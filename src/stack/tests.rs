@@ -2,6 +2,7 @@
 
 use super::symbols::Symbolizer;
 use super::*;
+use crate::sys::unwind;
 use std::hint::black_box;
 
 static CALL: &str = "clTest";

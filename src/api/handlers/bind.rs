@@ -82,17 +82,16 @@ impl<R: Row> Call<'_, R> {
             // SAFETY: as above.
             return unsafe { self.set_scalar(kernel, index, size, value) };
         };
-        let target = Target::kernel(kernel);
         if value.content != 0 {
             self.take_stack();
         }
         let has_changed = self.graph_vetting(
             Purpose::Use,
             #[inline(always)]
-            move |graph, op, vetting| bind(graph, op, target, index, value, vetting),
+            move |graph, op, vetting| bind(graph, op, Target::kernel(kernel), index, value, vetting),
         );
         if !self.forward() && has_changed {
-            self.graph(|graph, op| graph.unbind(op, target, index));
+            self.graph(move |graph, op| graph.unbind(op, Target::kernel(kernel), index));
         }
     }
 

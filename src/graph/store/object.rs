@@ -17,7 +17,8 @@ bitflags::bitflags! {
         const NO_LEAK = 1 << 2;
         /// It shares its storage or state with the host or another API, or may hold an object that does.
         const SHARED = 1 << 3;
-        const HAS_DESTRUCTOR = 1 << 4;
+        /// SVM or USM, which has an address and no handle.
+        const ALLOCATION = 1 << 4;
         /// A kernel may still name it, so its history outlives the reuse of its address.
         const WAS_BOUND = 1 << 5;
         /// Its address has gone to another object.
@@ -35,8 +36,7 @@ bitflags::bitflags! {
         const HAS_ATOMICS = 1 << 12;
         /// A queue whose commands have ended when their enqueue returns.
         const RUNS_ON_CALLER = 1 << 13;
-        /// SVM or USM, which has an address and no handle.
-        const ALLOCATION = 1 << 14;
+        const HAS_DESTRUCTOR = 1 << 14;
         /// Memory that kernels only read, or only write.
         const READ_ONLY = 1 << 16;
         const WRITE_ONLY = 1 << 17;

@@ -153,10 +153,10 @@ impl Parts {
         !self.is_full
     }
 
-    /// Returns where it got to.
-    fn add_heap(&mut self, memory: &mut Memory, heap: Range<usize>) -> usize {
-        let end = malloc::walk_heap(memory, heap.clone(), |start, is_used| {
-            self.push(start, is_used.then_some(Owner::Malloc))
+    /// Returns where it got to. The last block may reach up to `grown_to`.
+    fn add_heap(&mut self, memory: &mut Memory, heap: Range<usize>, grown_to: usize) -> usize {
+        let end = malloc::walk_heap(memory, heap.start..heap.end.max(grown_to), |start, is_used| {
+            start < heap.end && self.push(start, is_used.then_some(Owner::Malloc))
         });
         if end + 2 * malloc::HEADER < heap.end {
             self.push(end + malloc::HEADER, Some(Owner::Unknown));
@@ -169,7 +169,7 @@ impl Parts {
         let start = rest.start;
         if let Some(heap) = malloc::thread_heap(memory, start).filter(|heap| heap.end <= rest.end) {
             self.push(start, None);
-            return Some(self.add_heap(memory, heap));
+            return Some(self.add_heap(memory, heap, 0));
         }
         if let Some(end) = malloc::mapped_block_end(memory, start, page_size()).filter(|&end| end <= rest.end) {
             self.push(start, Some(Owner::MallocMapping));
@@ -192,7 +192,8 @@ fn divide(memory: &mut Memory, region: &Region, has_python: bool) -> Vec<Part> {
     let _ = parts.list.try_reserve_exact(MOST_PARTS.min((end - start) / 16 + 2));
     memory.forget();
     if region.is_main_heap {
-        parts.add_heap(memory, start..end);
+        // Our own allocations may have moved its end since the mappings were read.
+        parts.add_heap(memory, start..end, malloc::main_heap_end());
     } else {
         let (mut at, mut unexplained) = (start, 0);
         while at < end && unexplained < MOST_UNEXPLAINED {

@@ -44,6 +44,11 @@ pub fn walk_heap(memory: &mut impl Words, heap: Range<usize>, mut visit: impl Fn
     header
 }
 
+pub fn main_heap_end() -> usize {
+    // SAFETY: an increment of 0 changes nothing.
+    unsafe { libc::sbrk(0) as usize }
+}
+
 /// Where the blocks are, if the heap of a thread's arena starts at `start`.
 pub fn thread_heap(memory: &mut impl Words, start: usize) -> Option<Range<usize>> {
     /// `sizeof(struct malloc_state)` since glibc 2.27.
