@@ -25,6 +25,10 @@ define clsan-ask
     else
       set var *$clsan_question = $clsan_handle
       with scheduler-locking on -- thread apply $clsan_thread -q continue
+      # If the program stopped before the thread had left the last answer's breakpoint, it has only hit that again.
+      if *$clsan_question != 0
+        with scheduler-locking on -- thread apply $clsan_thread -q continue
+      end
     end
   end
 end
