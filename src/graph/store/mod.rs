@@ -1,6 +1,7 @@
 //! The objects of one context, living and recently deleted, and how a handle or a pointer leads to one.
 
 mod class;
+mod deletions;
 mod details;
 mod ids;
 mod index;
@@ -32,6 +33,7 @@ pub use seldom::Seldom;
 pub use sorted::Sorted;
 
 use crate::rules::{Kind, SiteId};
+use deletions::Deletions;
 use lookup::Hints;
 use object::History;
 use rustc_hash::FxHashMap;
@@ -39,10 +41,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut, Range};
 use std::sync::atomic::Ordering::Relaxed;
 use test_sites::TestSites;
-
-/// A deleted object's history is kept for this many later deletions. Events are counted apart, as they come
-/// and go much faster than the rest.
-const REMEMBERED_DELETIONS: usize = 16 * 1024;
 
 /// What a context's devices can do.
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,25 +68,6 @@ pub enum IfTaken {
     /// It is not added, so that the caller can look into that first.
     Stop,
     Displace,
-}
-
-/// The latest deletions. Once it is full, each takes the place of the oldest.
-#[derive(Default)]
-struct Deletions {
-    objects: Vec<ObjectId>,
-    next: usize,
-}
-
-impl Deletions {
-    #[inline]
-    fn push(&mut self, object: ObjectId) -> Option<ObjectId> {
-        let oldest = self.objects.get_mut(self.next).map(|oldest| std::mem::replace(oldest, object));
-        if oldest.is_none() {
-            self.objects.push(object);
-        }
-        self.next = (self.next + 1) % REMEMBERED_DELETIONS;
-        oldest
-    }
 }
 
 pub struct Store {
