@@ -166,12 +166,20 @@ impl Search {
         let points_into = |modules: &[Range<usize>], word: usize| {
             modules.get(modules.partition_point(|module| module.end <= word)).is_some_and(|module| module.start <= word)
         };
+        let modules = || self.own_modules.iter().chain(&self.other_modules);
+        let lowest = modules().map(|module| module.start).min().unwrap_or(0);
+        let highest = modules().map(|module| module.end).max().unwrap_or(0);
         let (mut names_own, mut names_other) = (false, false);
         for page in range.clone().step_by(PAGE).take_while(|_| range.len() <= LARGEST_DRIVER_ARENA) {
             let words = self.memory.words_from(page.next_multiple_of(WORD)).unwrap_or_default();
-            for word in words.iter().map(|word| usize::from_ne_bytes(*word)).filter(|&word| word >= PAGE) {
+            for word in
+                words.iter().map(|word| usize::from_ne_bytes(*word)).filter(|word| (lowest..highest).contains(word))
+            {
                 names_own |= points_into(&self.own_modules, word);
-                names_other |= points_into(&self.other_modules, word);
+                names_other = names_other || points_into(&self.other_modules, word);
+            }
+            if names_own {
+                break;
             }
         }
         if names_own || !names_other {
@@ -195,14 +203,17 @@ impl Search {
         let (mut address, mut candidates) = (range.start.next_multiple_of(WORD), Vec::new());
         let mut previous = 0;
         while address + WORD <= range.end && !self.missing.is_empty() {
-            let words =
-                self.memory.words_from(address).unwrap_or_default().iter().map(|word| usize::from_ne_bytes(*word));
-            let words = words.map(|word| {
+            let words = self.memory.words_from(address).unwrap_or_default();
+            for (nth, word) in words[..words.len().min((range.end - address) / WORD)].iter().enumerate() {
+                let word = usize::from_ne_bytes(*word);
                 let digit = python_pools::single_digit(std::mem::replace(&mut previous, word), word);
-                digit.filter(|digit| self.has_python && self.missing.contains_key(digit)).unwrap_or(word)
-            });
-            let words = (address..range.end - WORD + 1).step_by(WORD).zip(words);
-            candidates.extend(words.filter(|(_, word)| self.span.contains(word)));
+                let is_handle =
+                    |digit: &usize| self.has_python && self.span.contains(digit) && self.missing.contains_key(digit);
+                let word = digit.filter(is_handle).unwrap_or(word);
+                if self.span.contains(&word) {
+                    candidates.push((address + nth * WORD, word));
+                }
+            }
             for (place, word) in candidates.drain(..) {
                 let variable = match origin {
                     Origin::Itself => Some(place),
